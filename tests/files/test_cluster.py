@@ -47,6 +47,16 @@ def test_a_placement_in_it_takes_room(tmp_path):
     assert (fits(state, 1), fits(state, 2)) == (True, False)
 
 
+def test_a_placement_with_no_namespace_can_be_preempted(tmp_path):
+    idle = read(tmp_path, "nodes: [{name: a, gpu: NVIDIA-L4, gpus: 4}]")
+    stored = plan([bento("other", resources={"gpu": 3})], idle).placements[0].manifest()
+    del stored["metadata"]["namespace"]
+    high = {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}
+    state = read(tmp_path, yaml.safe_dump_all([NODE, stored, high]))
+    [(_, victim)] = plan([bento(priorityClassName="high", resources={"gpu": 2})], state).preempted
+    assert (victim.metadata.namespace, victim.spec.bento) == ("default", "other")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -47,7 +47,10 @@ def _enter(cluster: ClusterState, data: dict[str, Any]) -> None:
     if "kind" not in data:
         raise InputError("has no kind; keep a cluster file apart from kubectl's output")
     metadata = parse(data, PartialObject).metadata
-    name, key = metadata.name, f"{metadata.namespace or 'default'}/{metadata.name}"
+    name, namespace = metadata.name, metadata.namespace or "default"
+    key = f"{namespace}/{name}"
+    # An object is later found by its own metadata, which must give the same key.
+    data = data | {"metadata": data["metadata"] | {"name": name, "namespace": namespace}}
     match data["kind"]:
         case "Node":
             cluster.set_node(name, parse(data, Node))
