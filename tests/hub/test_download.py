@@ -117,6 +117,16 @@ def test_a_damaged_copy_is_mended(hub, tmp_path, copy):
     assert (hub.sent.count(FIRST), hub.sent.count(SECOND)) == (2, 1)
 
 
+@pytest.mark.parametrize("text", ["", "[]", '{"config.json/a": 1}'])
+def test_a_damaged_list_of_files_is_written_anew(hub, tmp_path, copy, text):
+    main(arguments(tmp_path))
+    sizes = copy / ".stowage-files.json"
+    before = sizes.read_text()
+    sizes.write_text(text)
+    assert main(arguments(tmp_path)) == 0
+    assert (content(copy), sizes.read_text()) == (LOADED, before)
+
+
 def test_a_file_with_the_wrong_checksum_makes_no_copy(hub, tmp_path, copy):
     hub.stated = {FIRST: b"3" * 2**20}
     assert main(arguments(tmp_path)) == DownloadExit.HUB_UNAVAILABLE

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 _SIZES = ".stowage-files.json"
 # huggingface-hub keeps its notes, and the files that it is still writing, in here.
 _CLIENT_FOLDER = ".cache"
@@ -27,9 +29,9 @@ class Copy:
 
     def is_whole(self) -> bool:
         try:
-            sizes = json.loads((self.path / _SIZES).read_bytes())
+            sizes = msgspec.json.decode((self.path / _SIZES).read_bytes(), type=dict[str, int])
             return all((self.path / name).stat().st_size == size for name, size in sizes.items())
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return False
 
     @contextmanager
