@@ -5,6 +5,7 @@ from stowage.api.status import BentoStatus, condition
 from stowage.controller.webhook_status import blocked_status, is_placed
 from stowage.kube.client import ApiError
 from stowage.lifecycle.plan import plan
+from stowage.lifecycle.status import FINISHED
 from stowage.placement.cluster.state import key_of
 from tests.builders import H100, bento, state
 
@@ -26,6 +27,18 @@ def test_it_names_the_webhook_and_ready_replicas_stay_ready(before, placed, afte
     conditions = blocked_status(subject, ERROR, placed=placed).conditions
     assert [each.reason for each in conditions] == after
     assert any("policy.example.com" in each.message for each in conditions)
+
+
+def test_a_bento_that_has_ended_keeps_its_status():
+    ended = (FINISHED, condition("Complete", True, "Succeeded", ""))
+    subject = replace(bento(), status=BentoStatus(conditions=ended))
+    assert blocked_status(subject, ERROR, placed=False) == subject.status
+
+
+def test_a_suspended_bento_is_not_called_rejected():
+    placed, _ = blocked_status(bento(suspend=True), ERROR, placed=False).conditions
+    assert placed.reason == "Suspended"
+    assert "policy.example.com" in placed.message
 
 
 def with_stored_replicas(subject, replicas):

@@ -137,8 +137,9 @@ class Reconciler:
         # Once it has conditions, a restored Bento's saved state is not read again.
         bento = self._api.saved.restored(entry.bento)
         placed = is_placed(bento, entry.revision, self._cluster)
-        self._api.status.write_status(bento, blocked_status(bento, error, placed=placed))
-        return None if placed else Reason.REJECTED
+        status = blocked_status(bento, error, placed=placed)
+        self._api.status.write_status(bento, status)
+        return Reason.REJECTED if status.conditions[0].reason == Reason.REJECTED else None
 
     def _read(self, key: str, entry: Entry) -> BentoState:
         state = BentoState.of(

@@ -7,6 +7,7 @@ from stowage.api.status import PLACED, READY, BentoStatus, condition
 from stowage.kube.client import ApiError
 from stowage.lifecycle.revisions import current_revisions
 from stowage.lifecycle.roles import serving_replicas
+from stowage.lifecycle.status import FINISHED
 from stowage.placement.cluster.state import ClusterState
 from stowage.placement.search.refusal import Reason
 
@@ -35,7 +36,11 @@ def blocked_status(bento: Bento, error: ApiError, *, placed: bool) -> BentoStatu
     current = status.observed_generation == bento.metadata.generation
     conditions = {each.type: each for each in status.conditions if current or each.type == READY}
     ready = conditions.get(READY)
-    if not placed:
+    if current and FINISHED.reason in (each.reason for each in status.conditions):
+        return status
+    if bento.spec.suspend:
+        conditions[PLACED] = condition(PLACED, False, "Suspended", f"It is suspended. {message}")
+    elif not placed:
         conditions[PLACED] = condition(PLACED, False, Reason.REJECTED.value, message)
     elif PLACED not in conditions or conditions[PLACED].status != "True":
         conditions[PLACED] = condition(PLACED, True, PLACED, "Every replica is placed.")
