@@ -36,6 +36,13 @@ def test_each_takes_every_bento_alone(one_node):
     assert stowage("plan", "-", "--cluster", one_node, "--each", stdin=text).returncode == 0
 
 
+def test_two_bentos_that_the_namespace_flag_makes_one_are_refused(one_node):
+    stated = manifest("a") | {"metadata": {"name": "a", "namespace": "ml"}}
+    text = yaml.safe_dump_all([stated | {"metadata": {"name": "a"}}, stated])
+    result = stowage("plan", "-", "--cluster", one_node, "-n", "ml", stdin=text)
+    assert (result.returncode, "would both be ml/a" in result.stderr) == (2, True)
+
+
 def test_local_plans_against_this_machine():
     text = yaml.safe_dump(manifest(platforms=["linux", "macos", "windows"], resources={"cpu": 1}))
     result = stowage("plan", "-", "--local", "-o", "yaml", stdin=text)

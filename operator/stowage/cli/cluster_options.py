@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -115,9 +115,17 @@ def cluster_for(
         raise InputError(f"{str(error).rstrip('.')}. {hint}") from error
 
 
-def in_namespace(bento: "Bento", namespace: str) -> "Bento":
-    """As `kubectl apply` would store it: in `namespace`, unless it states its own."""
+def in_namespace(bentos: Iterable["Bento"], namespace: str) -> list["Bento"]:
+    """As `kubectl apply` would store them: in `namespace`, unless they state their own."""
     from msgspec.structs import replace
 
-    metadata = replace(bento.metadata, namespace=bento.metadata.namespace or namespace)
-    return replace(bento, metadata=metadata)
+    by_key = {}
+    for bento in bentos:
+        metadata = replace(bento.metadata, namespace=bento.metadata.namespace or namespace)
+        applied = replace(bento, metadata=metadata)
+        if applied.key in by_key:
+            raise InputError(
+                f"two Bentos would both be {applied.key}, since one states no namespace"
+            )
+        by_key[applied.key] = applied
+    return list(by_key.values())

@@ -93,7 +93,7 @@ def plan(
         )
     )
     usual = namespace_for(None, kubeconfig, context) if live else ""
-    bentos = [_as_applied(bento, namespace, usual) for bento in inputs.bentos]
+    bentos = _as_applied(inputs.bentos, namespace, usual)
     inputs.add_settings_to(state)
     launch = LaunchOptions(runtime_image=runtime_image) if render else AS_INSTALLED
     launch = live.installed(launch) if live else launch
@@ -126,9 +126,9 @@ def _this_machine() -> "ClusterState":
     return cluster_of_machines({platform.node().lower() or "localhost": discover()})
 
 
-def _as_applied(bento: "Bento", given: str | None, usual: str) -> "Bento":
+def _as_applied(bentos: list["Bento"], given: str | None, usual: str) -> list["Bento"]:
     """As with `kubectl apply`, the file and the flag must not name different namespaces."""
-    stated = bento.metadata.namespace
-    if given and stated and given != stated:
-        raise InputError(f"{bento.metadata.name} is in the namespace {stated}, but -n says {given}")
-    return in_namespace(bento, given or usual)
+    for name, stated in ((each.metadata.name, each.metadata.namespace) for each in bentos):
+        if given and stated and given != stated:
+            raise InputError(f"{name} is in the namespace {stated}, but -n says {given}")
+    return in_namespace(bentos, given or usual)

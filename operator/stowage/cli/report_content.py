@@ -24,7 +24,7 @@ def read_content(
         cluster, kubeconfig, context, bentos=inputs.bentos, namespace=namespace
     )
     usual = namespace_for(namespace, kubeconfig, context) if live else namespace or ""
-    bentos = [in_namespace(each, usual) for each in inputs.bentos]
+    bentos = in_namespace(inputs.bentos, usual)
     stored = live.bentos if live else ()
     if cluster:
         source = f"The cluster in {cluster.name}"
