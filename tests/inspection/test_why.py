@@ -8,6 +8,7 @@ from stowage.inspection.why import answer_for
 from stowage.lifecycle.plan import plan
 from stowage.lifecycle.simulator import LiveCluster
 from tests.builders import A100, H100, L4, LLAMA_70B, bento, change_node, occupy, state
+from tests.team_builders import team
 
 
 def waiting(name="model", created="2026-01-02T00:00:00Z", **spec):
@@ -71,6 +72,24 @@ def test_a_toleration_is_added_to_those_that_it_has():
     taint, old = {"key": "team", "value": "a", "effect": "NoSchedule"}, {"key": "other"}
     answer = ask(state({**L4, "taints": [taint]}), template=template(tolerations=[old]))
     assert answer.remedies[0].patch["spec"]["template"]["spec"]["tolerations"] == [old, taint]
+
+
+@pytest.mark.parametrize(
+    ("limit", "words", "patch"),
+    [
+        ({"any": 1}, "3 GPUs", '{"any":3}'),
+        ({"any": 6, "nvidia-l4": 2}, "3 x nvidia-l4", '{"nvidia-l4":3}'),
+        ({"any": 2, "nvidia-l4": 0}, "3 GPUs and 3 x nvidia-l4", '{"any":3,"nvidia-l4":3}'),
+    ],
+)
+def test_a_teams_limit_is_raised_as_little_as_will_do(limit, words, patch):
+    cluster, stored = state({**L4, "count": 2}), team("a", ["default"], limit=limit)
+    cluster.teams.set_team("a", stored)
+    remedy = ask(cluster, resources={"gpu": 3}).remedies[-1]
+    assert remedy.summary == f"Raise the limit of team a to {words}"
+    body = f'{{"spec":{{"limit":{patch}}}}}'
+    assert remedy.commands == (f"patch teams.stowage.dev a --type=merge -p '{body}'",)
+    assert cluster.teams.objects == {"a": stored}
 
 
 def test_only_as_many_nodes_are_uncordoned_as_it_needs():

@@ -10,8 +10,10 @@ from itertools import combinations
 
 from msgspec import structs
 
+from stowage.api.keys import GROUP
 from stowage.api.node import CORDON, Node
 from stowage.api.placement import BentoPlacement
+from stowage.api.team import ANY
 from stowage.inspection.backfill import backfill_series
 from stowage.inspection.changes import Change, ChangeSeries, Patch, change_series, merged
 from stowage.inspection.what_if import WhatIf
@@ -19,10 +21,11 @@ from stowage.lifecycle.simulator import Outcome
 from stowage.placement.cluster.state import bento_key
 from stowage.placement.scheduler.preemption import Victim, choose_victims
 from stowage.placement.scheduler.queue import queue_entry
+from stowage.placement.scheduler.team_limits import capacity, gpus_in_words
 
 _NOTHING = Change("", {}, 0)
 # On the scale of `Change.loss`. Remedies that disturb other Bentos sort after every edit.
-_UNCORDONING, _PRIORITY, _SUSPENDING = 0.2, 1.1, 1.2
+_UNCORDONING, _TEAM_LIMIT, _PRIORITY, _SUSPENDING = 0.2, 1.05, 1.1, 1.2
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ def remedies(what_if: WhatIf) -> list[Remedy]:
     edits = [_edit(what_if, change) for change in changes or _pairs(options, what_if)]
     lent = filter(None, (_mildest(each, what_if) for each in backfill_series(what_if)))
     edits += [_edit(what_if, change) for change in lent]
-    found = filter(None, [*edits, _uncordoning(what_if), _priority(what_if), _suspending(what_if)])
+    others = (_uncordoning, _team_limit, _priority, _suspending)
+    found = filter(None, [*edits, *(find(what_if) for find in others)])
     return sorted(found, key=lambda remedy: remedy.loss)
 
 
@@ -76,10 +80,14 @@ def _edit(what_if: WhatIf, change: Change, *, otherwise: str = "") -> Remedy | N
     """The summary ends with the Bentos that are evicted, or with `otherwise` if none is."""
     if not (outcome := what_if.placed_with(change.patch)):
         return None
-    victims = ", ".join(sorted(set(map(bento_key, outcome.evicted))))
-    summary = change.summary + (f", which evicts {victims}" if victims else otherwise)
+    summary = change.summary + (_evictions(outcome) or otherwise)
     command = _patch_command(what_if.bento.key, change.patch)
     return Remedy(summary, (command,), outcome.placements[-1], change.loss, {"spec": change.patch})
+
+
+def _evictions(outcome: Outcome) -> str:
+    victims = ", ".join(sorted(set(map(bento_key, outcome.evicted))))
+    return f", which evicts {victims}" if victims else ""
 
 
 def _patch_command(bento: str, patch: Patch) -> str:
@@ -125,6 +133,42 @@ def _opened(node: Node) -> Node:
     return structs.replace(
         node, spec=structs.replace(node.spec, unschedulable=False, taints=taints)
     )
+
+
+def _team_limit(what_if: WhatIf) -> Remedy | None:
+    """The fewest keys of its Team's limit that must rise, each as little as will do."""
+    teams = what_if.cluster.teams
+    name = teams.team_of(what_if.bento.key)
+    if (team := teams.objects.get(name)) is None:
+        return None
+    limit, most = team.spec.limit, int(capacity(what_if.cluster.snapshot).get(ANY, 0))
+
+    def with_limit(raised: dict[str, int]) -> Outcome | None:
+        with ExitStack() as stack:
+            stack.callback(teams.set_team, name, team)
+            spec = structs.replace(team.spec, limit=limit | raised)
+            teams.set_team(name, structs.replace(team, spec=spec))
+            return what_if.placed_after()
+
+    def least(key: str) -> int:
+        def helps(count: int) -> bool:
+            return bool(with_limit(raised | {key: count}))
+
+        return bisect_left(range(most), True, lo=limit[key] + 1, key=helps)
+
+    binding = sorted(key for key in limit if limit[key] < most)
+    raised = dict.fromkeys(
+        _fewest(binding, lambda keys: with_limit(dict.fromkeys(keys, most))), most
+    )
+    for key in raised:
+        raised[key] = least(key)
+    if not raised or not (outcome := with_limit(raised)):
+        return None
+    words = " and ".join(gpus_in_words(count, key) for key, count in raised.items())
+    patch = json.dumps({"spec": {"limit": raised}}, separators=(",", ":"))
+    command = shlex.join(["patch", f"teams.{GROUP}", name, "--type=merge", "-p", patch])
+    summary = f"Raise the limit of team {name} to {words}{_evictions(outcome)}"
+    return Remedy(summary, (command,), outcome.placements[-1], _TEAM_LIMIT)
 
 
 def _priority(what_if: WhatIf) -> Remedy | None:
