@@ -147,6 +147,13 @@ def test_more_replicas_are_suggested_only_if_the_nodes_hold_them(nodes, suggeste
     assert "serving.traffic.requestsPerSecond" in refusal.message
 
 
+@pytest.mark.parametrize("targets", [{}, {"targetTokenSeconds": 0.02}])
+def test_a_rate_that_leaves_the_targets_aside_says_so(targets):
+    spec = server({"requestsPerSecond": 1000}, most=2, resources={"gpu": 1}, serving=targets)
+    message = decision(state(P5), **spec).message
+    assert ("with 2 replicas if the targets are ignored" in message) is bool(targets)
+
+
 def test_an_impossible_target_is_refused_with_the_best_that_can_be_had():
     cluster, traffic = state(P5, G6), {"requestsPerSecond": 2}
     refusal = decision(cluster, **server(traffic, most=2, serving={"targetTokenSeconds": 0.0005}))

@@ -64,11 +64,11 @@ def _best(missed: Estimate) -> str:
 
 
 def _rate_carried(missed: Estimate) -> str:
-    """Whatever the targets."""
     traffic, replicas = missed.job.serving.traffic, missed.sizing.replicas
     assert traffic and traffic.requests_per_second
     rate = format_number(traffic.requests_per_second / missed.sizing.overload)
-    return f"{rate} requests a second" + f" with {replicas} replicas" * (replicas > 1)
+    carried = f"{rate} requests a second" + f" with {replicas} replicas" * (replicas > 1)
+    return carried + " if the targets are ignored" * missed.job.has_targets
 
 
 def search_size(fabric: Fabric) -> int:
