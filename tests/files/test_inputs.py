@@ -43,7 +43,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     ("content", "words"),
     [
         (CLEAN.replace("gpu", "gpus"), r"yaml:6: spec.resources.gpus: .*did you mean gpu\?"),
-        (CLEAN.replace("2", "-1"), "yaml:6: spec.resources.gpu: expected int >= 0"),
+        (CLEAN.replace("2", "-1"), "yaml:6: spec.resources.gpu: expected a whole number >= 0"),
         (CLEAN + "    gpuType: nvidia-l44\n", "yaml:7: .*nvidia-l4"),
         (CLEAN + "    gpu: 4\n", "yaml:7: gpu is also set on line 6"),
         (CLEAN.replace("model", "My_Model"), "metadata.name"),

@@ -13,8 +13,8 @@ PIN = {"annotations": {"stowage.dev/pin": "true"}}
     [
         ({}, "containers is empty"),
         ({"containers": []}, "containers: unknown field"),
-        (template(args=["--port", 80]), r"args\[1\]: expected str"),
-        (template(env={"A": "b"}), "env: expected array"),
+        (template(args=["--port", 80]), r"args\[1\]: expected text, got a whole number"),
+        (template(env={"A": "b"}), "env: expected a list, got a mapping"),
         (template({"nodeName": "a"}), "nodeName"),
         (template({"subdomain": "a"}), "subdomain"),
         (template({"restartPolicy": "Never"}), "must be Always"),

@@ -16,6 +16,15 @@ T = TypeVar("T")
 _LOCATED = re.compile(r"(.*) - at `(?:key` in `)?(\$[^ `]*)`", re.DOTALL)
 _STEP = re.compile(r"\.(\w+)|\[(\d{1,9}|\.\.\.)\]")
 _MOST_LISTED = 8
+_TYPE_NAMES = re.compile(r"`([a-z]+(?: \| [a-z]+)*)`")
+_TYPE_WORDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a mapping",
+}
 # JSON can write half of a surrogate pair, which is no character and cannot be encoded again.
 HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
@@ -75,7 +84,14 @@ def _explain(message: str, root: type) -> FieldError:
         return FieldError((*path, unknown[1]), f"unknown field{hint}")
     if isinstance(expected, inspect.LiteralType):
         problem += f"; use one of {', '.join(map(str, expected.values))}"
+    problem = _TYPE_NAMES.sub(_in_words, problem) if problem.startswith("Expected") else problem
     return FieldError(path, problem[:1].lower() + problem[1:].replace("`", ""))
+
+
+def _in_words(types: re.Match[str]) -> str:
+    """Null is left out of a choice of types, since a null field counts as absent."""
+    names = types[1].split(" | ")
+    return " or ".join(_TYPE_WORDS.get(each, each) for each in names if each != "null") or "null"
 
 
 def _type_at(node: Any, path: tuple[str | int, ...]) -> Any:
