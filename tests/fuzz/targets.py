@@ -1,7 +1,9 @@
 """Every parser under fuzzing, by name."""
 
-from tests.fuzz import clusters, manifests, measurements, models, runtime
+from tests.fuzz import clusters, kernel, manifests, measurements, models, runtime
 
-TARGETS = (
-    manifests.TARGETS | models.TARGETS | clusters.TARGETS | measurements.TARGETS | runtime.TARGETS
-)
+TARGETS = {
+    name: target
+    for module in (manifests, models, clusters, kernel, measurements, runtime)
+    for name, target in module.TARGETS.items()
+}

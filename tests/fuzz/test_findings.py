@@ -4,10 +4,13 @@ import json
 
 import pytest
 
-from tests.fuzz.clusters import dumped
+from tests.fuzz.clusters import PRICED, dumped, without_agent
+from tests.fuzz.kernel import tree
 from tests.fuzz.runtime import HEADER, PLANS
 from tests.fuzz.target import BETWEEN_PARTS
 from tests.fuzz.targets import TARGETS
+
+LONG, PRODUCT = "9" * 5000, "nvidia.com/gpu.product"
 
 
 def changed(text, **values):
@@ -28,10 +31,10 @@ FINDINGS = [
     ("yaml", "a: !!bool maybe"),
     ("yaml", "a: !!int ''"),
     ("yaml", "a: !!float ''"),
-    ("quantity", "9" * 5000),
+    ("quantity", LONG),
     ("fleet", "nodes: [{name: a, gpu: L4, gpuMemoryMiB: " + "9" * 200 + "}]"),
     ("fleet", "nodes: [{name: a, networkGbps: .inf}]"),
-    ("nccl", f"Rank {'9' * 5000} Pid 1 on a device 0 [0x1]"),
+    ("nccl", f"Rank {LONG} Pid 1 on a device 0 [0x1]"),
     ("gemm", "m,n,k,late\rncy_ms"),
     ("hostlist", "[1]" * 2000),
     ("metrics", 'vllm:num_requests_running 1a{b="c"} 3'),
@@ -50,6 +53,11 @@ FINDINGS = [
 # These crashed a parser that should take them, or pass over what is wrong in them.
 ACCEPTED = [
     ("metrics", pages(*(f"{number}e-315" for number in range(12)), "1e9")),
+    ("node", json.dumps(without_agent(PRICED, {PRODUCT: f"A100-MIG-2g.{LONG}gb"}))),
+    ("sysfs", tree(cgroup="0::/\0")),
+    ("sysfs", tree(numa_status=f"Size: {LONG}")),
+    ("sysfs", tree(meminfo=f"MemTotal: {LONG} kB", mem_info_vram_total=LONG)),
+    ("sysfs", tree(rate=f"{LONG} Gb/sec", **{"cpu.weight": LONG})),
     ("resume", BETWEEN_PARTS.join(["{}", "{}", HEADER])),
     ("resume", BETWEEN_PARTS.join(["{}", "[]", HEADER])),
     ("resume", BETWEEN_PARTS.join(["{}", "{}", '{"a": {"data_offsets": []}}'])),

@@ -38,7 +38,7 @@ def _is_instinct(device: Path) -> bool:
 def _gpu(device: Path, index: int) -> Gpu:
     device_id = pci.hex_value(device / "device") or 0
     name = pci_ids.AMD.get(device_id) or sysfs.read_value(device / "product_name")
-    memory_bytes = sysfs.read_value(device / "mem_info_vram_total")
+    memory_bytes = sysfs.read_number(device / "mem_info_vram_total") or 0
     serial = sysfs.read_value(device / "unique_id")
     partition = sysfs.read_value(device / "current_compute_partition").lower()
     is_split = partition in ("dpx", "tpx", "qpx", "cpx")
@@ -47,7 +47,7 @@ def _gpu(device: Path, index: int) -> Gpu:
         uuid=f"GPU-{serial}" if serial else None,
         name=name or f"AMD device {device_id:04x}",
         vendor="amd",
-        memory_mib=(int(memory_bytes) // 2**20 or None) if memory_bytes.isdecimal() else None,
+        memory_mib=memory_bytes // 2**20 or None,
         bus_id=device.name,
         mig=is_split,
         mig_profiles=(partition,) if is_split else (),

@@ -58,7 +58,7 @@ def _gpu(root: Path, index: int, bus_id: str) -> Gpu:
     model = _field(folder / "information", r"Model:[ \t]*(?!Unknown)(\S.*)")
     device_id = pci.hex_value(root / sysfs.PCI_DEVICES / bus_id / "device")
     # Where a GPU's memory is a NUMA node, as on POWER9, the module gives its size.
-    size = _field(folder / "numa_status", r"Size:\s*([0-9a-f]+)")
+    size = _field(folder / "numa_status", r"Size:\s*([0-9a-f]{1,16})\b")
     return Gpu(
         index=index,
         uuid=_field(folder / "information", r"GPU UUID:\s*(GPU-[-0-9a-f]+)$"),

@@ -28,7 +28,7 @@ _VENDOR_WORDS = {
 }
 # A vGPU profile ends in its size and series: A10-2Q, A100D-80C, or A100-1-5C on a MIG slice.
 _VGPU = re.compile(r"[-_ ](\d{1,3})(?:[QCAB]|B4|CME)(?:[-_ ]SHARED)?$", re.IGNORECASE)
-_MIG = re.compile(r"\b\d+g\.(\d+)gb\b", re.IGNORECASE)
+_MIG = re.compile(r"\b\d+g\.(\d{1,4})gb\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

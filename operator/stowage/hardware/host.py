@@ -67,5 +67,5 @@ def _read_host(root: Path, memory_mib: int | None) -> Host:
 
 
 def _total_mib(meminfo: Path) -> int | None:
-    match = re.search(r"MemTotal:\s*([0-9]+) kB", sysfs.read_value(meminfo))
+    match = re.search(r"MemTotal:\s*([0-9]{1,15}) kB", sysfs.read_value(meminfo))
     return int(match[1]) // 1024 if match else None

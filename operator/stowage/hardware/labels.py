@@ -60,6 +60,6 @@ def _lowest_capability(gpus: Sequence[Gpu]) -> str | None:
     """The lowest compute capability, or None if any GPU's is unknown."""
     return min(
         (gpu.compute_capability or None for gpu in gpus),
-        key=lambda text: [int(number) for number in re.findall(r"[0-9]+", text or "")],
+        key=lambda text: [int(number) for number in re.findall(r"[0-9]{1,9}", text or "")],
         default=None,
     )

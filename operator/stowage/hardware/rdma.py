@@ -67,6 +67,6 @@ def _nic(root: Path, folder: Path) -> Nic:
 
 
 def _gbps(port: Path) -> float:
-    rate = re.match(r"([0-9]+(?:\.[0-9]+)?) Gb/sec", sysfs.read_value(port / "rate"))
+    rate = re.match(r"([0-9]{1,6}(?:\.[0-9]+)?) Gb/sec", sysfs.read_value(port / "rate"))
     is_active = sysfs.read_value(port / "state").endswith(": ACTIVE")
     return float(rate[1]) if rate and is_active else 0

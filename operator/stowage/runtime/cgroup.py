@@ -29,13 +29,12 @@ def read_cgroup(root: Path) -> Cgroup:
         _find(root, "", "cpuset.cpus.effective")
     )
     shares = [cpus * _SHARES_PER_CPU for cpus in range(1, _MOST_CPUS + 1)]
-    weight, scales = sysfs.read_value(_find(root, "cpu", "cpu.shares")), [shares]
-    if not weight:
-        weight = sysfs.read_value(_find(root, "", "cpu.weight"))
+    value, scales = sysfs.read_number(_find(root, "cpu", "cpu.shares")), [shares]
+    if value is None:
+        value = sysfs.read_number(_find(root, "", "cpu.weight"))
         scales = [list(map(convert, shares)) for convert in (_linear_weight, _quadratic_weight)]
-    if not weight.isdecimal():
+    if value is None:
         return Cgroup(cpuset)
-    value = int(weight)
     requests = tuple(scale.index(value) + 1 for scale in scales if value in scale)
     return Cgroup(cpuset, requests, max(1, min(bisect_left(scale, value + 1) for scale in scales)))
 

@@ -23,8 +23,13 @@ def read_value(path: Path) -> str:
     """A file's text without the space around it; empty if it cannot be read."""
     try:
         return path.read_text(encoding="utf-8", errors="replace").strip("\0 \t\r\n")
-    except OSError:
+    except (OSError, ValueError):  # A path that was read from a damaged file may hold a NUL.
         return ""
+
+
+def read_number(path: Path) -> int | None:
+    text = read_value(path)
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else None
 
 
 def online_cpus(root: Path) -> frozenset[int]:
