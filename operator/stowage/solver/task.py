@@ -25,6 +25,7 @@ from stowage.solver.serving.options import Options
 from stowage.solver.serving.refusal import search_size as serving_search_size
 from stowage.solver.solution import Infeasible, RunnerUp, Solution
 from stowage.solver.training import search as training_search
+from stowage.solver.training.space import is_slow_to_count
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,8 @@ class Task:
         """A measure of the work in `solve` that is the same on every machine and every run."""
         if self.architecture and isinstance(self.work, Training) and not self.finetuning:
             count = partial(training_search.search_size, self.architecture, self.work, self.pins)
-            return remembered((self, gpus), lambda: 0, partial(count, gpus))
+            is_slow = partial(is_slow_to_count, self.work, gpus)
+            return remembered((self, gpus), is_slow, partial(count, gpus))
         return 0
 
     def runners_up(self, fabric: Fabric, host_memory_bytes: int) -> list[RunnerUp]:

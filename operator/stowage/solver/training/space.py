@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from stowage.api.job import Training
 from stowage.solver.solution import Illegal
 from stowage.solver.training import rules
 from stowage.solver.training.job import Job, setting
@@ -19,6 +20,8 @@ from stowage.solver.training.layouts import Ints, Layouts
 # Limits on the search's time and memory. Only tens of thousands of GPUs or sequences reach them.
 _MOST_SPLITS = 400_000
 _MOST_GRIDS = 2_000
+# Counting this many takes some 10 ms.
+_MOST_QUICK_CHOICES = 2_000
 _GRID = ("tensor", "pipeline", "data", "context")
 _DIVIDING = ("expert", "virtual_stages", "micro_batch", "zero_group")
 
@@ -43,6 +46,11 @@ def legal_splits(job: Job, gpus: int) -> Space:
 def count_splits(job: Job, gpus: int) -> int:
     """The length of `legal_splits`, without making them."""
     return sum(math.prod(map(len, grid)) for grid in _sample(job, gpus)[0])
+
+
+def is_slow_to_count(training: Training, gpus: int) -> bool:
+    """Grids grow about as the square of the GPUs' divisors, and their options with the batch's."""
+    return len(divisors(gpus)) ** 2 * len(divisors(training.global_batch)) > _MOST_QUICK_CHOICES
 
 
 def _sample(job: Job, gpus: int) -> tuple[list[list[_Rows]], bool]:
