@@ -1,33 +1,46 @@
-"""Takes the two largest first lists from the API server's cache, where that is safe.
+"""Asks for the three largest first lists early, from the API server's cache where that is safe.
 
 That cache may lag. If the pods were older than a placement, its replica would seem to have lost
 them and be restarted. So cached pods are used only if they are newer than every placement.
 """
 
+import time
 from concurrent.futures import Future
 from contextlib import suppress
 
 import msgspec
 
 from stowage.kube import kinds
-from stowage.kube.client import ApiError, Client
-from stowage.kube.watch import CACHED_IN_PAGES, CACHED_WHOLE, Change, Listing, Source, list_all
+from stowage.kube.client import ApiError, Client, Query
+from stowage.kube.watch import CACHED_IN_PAGES, CACHED_WHOLE, Change, Listing, Source, listing_of
+
+_FRESHNESS: dict[kinds.Kind, Query] = {
+    kinds.INVENTORIES: CACHED_WHOLE,  # They change only when hardware does.
+    kinds.NODES: {},
+    kinds.PODS: CACHED_IN_PAGES,
+}
 
 
 class InitialList:
-    """Each kind's watch calls it from its own thread."""
+    """It needs few imports, so the API server can answer while the other modules load.
 
-    def __init__(self) -> None:
+    Each kind's watch calls it from its own thread.
+    """
+
+    def __init__(self, client: Client) -> None:
         self._newest_placement: Future[int] = Future()
+        self._started = time.monotonic()
+        self._pages = {
+            kind: client.pages_in_advance(kind.path(), query) for kind, query in _FRESHNESS.items()
+        }
 
-    def first_list(self, client: Client, source: Source) -> Listing | None:
+    def first_list(self, source: Source) -> Listing | None:
         """None if the kind must be listed in the usual way."""
         with suppress(ApiError, msgspec.DecodeError):
-            if source.kind == kinds.INVENTORIES:  # They change only when hardware does.
-                return list_all(client, source, CACHED_WHOLE)
-            if source.kind == kinds.PODS:
-                pods = list_all(client, source, CACHED_IN_PAGES)
-                return pods if int(pods.version) >= self._newest_placement.result() else None
+            if pages := self._pages.pop(source.kind, None):
+                listing = listing_of(source, pages, self._started)
+                oldest = self._newest_placement.result() if source.kind == kinds.PODS else 0
+                return listing if int(listing.version) >= oldest else None
         return None
 
     def note(self, update: Listing | Change) -> None:

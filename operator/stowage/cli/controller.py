@@ -89,11 +89,25 @@ def controller(
     log_format: LogFormatOption = LogFormat.TEXT,
 ) -> None:
     """Place and run the cluster's Bentos, until stopped. Of several controllers, one leads."""
-    import gc
     import logging
     from ipaddress import ip_network
 
-    gc.disable()  # Start-up creates no garbage, so this saves time. The loop re-enables it.
+    from stowage.controller.process import configure_process
+
+    try:
+        networks = tuple(map(ip_network, scrape_network or ()))
+    except ValueError as error:
+        raise InputError(f"--scrape-network: {error}") from error
+    namespace, _, name = lease.partition("/")
+    if not (namespace and name):
+        raise InputError(f"--lease takes NAMESPACE/NAME, not {lease!r}")
+    configure_process()
+
+    from stowage.cache.initial_list import InitialList
+    from stowage.kube.client import Client
+
+    client = Client(kubeconfig)
+    initial_list = InitialList(client)
 
     from stowage.controller.daemon import run_controller
     from stowage.controller.endpoints import serve_endpoints
@@ -102,7 +116,6 @@ def controller(
     from stowage.controller.settings import Scraping, Settings
     from stowage.files.fleet import read_node_pools
     from stowage.hub.files import public_endpoint
-    from stowage.kube.client import Client
     from stowage.kube.lease import Lease
     from stowage.launch.options import LaunchOptions
     from stowage.lifecycle.timeouts import Timeouts
@@ -111,10 +124,6 @@ def controller(
 
     start_logging(log_format)
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    try:
-        networks = tuple(map(ip_network, scrape_network or ()))
-    except ValueError as error:
-        raise InputError(f"--scrape-network: {error}") from error
     settings = Settings(
         scraping=Scraping(interval_seconds=scrape_interval, networks=networks),
         timeouts=Timeouts(
@@ -129,13 +138,10 @@ def controller(
         hub_endpoint=public_endpoint(),
         crash_logs=crash_logs,
     )
-    namespace, _, name = lease.partition("/")
-    if not (namespace and name):
-        raise InputError(f"--lease takes NAMESPACE/NAME, not {lease!r}")
-    client, health = Client(kubeconfig), Health(stall_timeout)
+    health = Health(stall_timeout)
     register_metrics(client)
     if metrics_address:
         serve_endpoints(metrics_address, health)
     # The Lease has its own client, because the controller's blocks writes until it leads.
     election = Lease(Client(kubeconfig), namespace, name, seconds=lease_seconds, identity=identity)
-    run_controller(client, election, health, settings)
+    run_controller(client, election, health, settings, initial_list)

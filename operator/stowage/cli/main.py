@@ -1,7 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` stays quick."""
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +51,8 @@ app.add_typer(sandbox.app, name="sandbox")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(version("stowage-operator"))
         raise typer.Exit
 

@@ -49,7 +49,6 @@ class EventQueue:
         self._cache, self._bentos, self._workqueue = cache, bentos, workqueue
         self._events: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._uids: dict[str, str] = {}
-        self._initial_list = InitialList()
         self._failure: Exception | None = None
 
     def post(self, effect: Callable[[], object]) -> None:
@@ -61,23 +60,32 @@ class EventQueue:
     def post_bento(self, manifest: Mapping[str, Any], *, deleted: bool) -> None:
         self.post(partial(self._observe_bento, manifest, deleted))
 
-    def watch(self, client: Client, stop: threading.Event, health: Health) -> None:
+    def watch(
+        self, client: Client, initial_list: InitialList, stop: threading.Event, health: Health
+    ) -> None:
         """Returns once all Bentos are posted, since the oldest must go first.
 
         kopf does not say when its own first list is complete.
         """
 
-        def begin(source: Source, first: Callable[[], Listing | None]) -> None:
-            self.run_beside(partial(self._forward, client, source, first, stop, health))
+        def forward(source: Source, first: Callable[[], Listing | None]) -> None:
+            beat = partial(health.beat, f"the watch of {source.kind.plural}")
+            beat()
+            apply = self._notice_deletions if source is _BENTO_UIDS else self._cache.apply
+            seconds = health.stall_seconds / 2
+            for update in follow(client, source, stop, beat=beat, seconds=seconds, first=first()):
+                initial_list.note(update)
+                self.post(partial(apply, update))
+                del update  # A listing is large, and a quiet kind would keep it for good.
 
         for source in self._cache.sources:
-            begin(source, partial(self._initial_list.first_list, client, source))
+            self.run_beside(partial(forward, source, partial(initial_list.first_list, source)))
         bentos = list_all(client, Source(BENTOS, decoder(dict)))
         for manifest in bentos.values.values():
             self.post_bento(manifest, deleted=False)
         uids = {key: manifest["metadata"]["uid"] for key, manifest in bentos.values.items()}
         listing = replace(bentos, values=uids)
-        begin(_BENTO_UIDS, lambda: listing)
+        self.run_beside(partial(forward, _BENTO_UIDS, lambda: listing))
 
     def run_beside(self, work: Callable[[], object]) -> None:
         """If the work fails, so does the loop: it must not decide on a copy that has stopped."""
@@ -105,23 +113,6 @@ class EventQueue:
 
     def _fail(self, error: Exception) -> None:
         self._failure = error
-
-    def _forward(
-        self,
-        client: Client,
-        source: Source,
-        first: Callable[[], Listing | None],
-        stop: threading.Event,
-        health: Health,
-    ) -> None:
-        beat = partial(health.beat, f"the watch of {source.kind.plural}")
-        beat()
-        apply = self._notice_deletions if source is _BENTO_UIDS else self._cache.apply
-        seconds = health.stall_seconds / 2
-        for update in follow(client, source, stop, beat=beat, seconds=seconds, first=first()):
-            self._initial_list.note(update)
-            self.post(partial(apply, update))
-            del update  # A listing is large, and a quiet kind would keep it for good.
 
     def _notice_deletions(self, update: Listing | Change) -> None:
         if isinstance(update, Listing):

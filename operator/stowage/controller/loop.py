@@ -13,14 +13,15 @@ from prometheus_client import REGISTRY
 
 from stowage.cache.bentos import BentoCache
 from stowage.cache.cache import Cache
+from stowage.cache.initial_list import InitialList
 from stowage.controller.async_writer import AsyncWriter, WriteResult, namespace_of
 from stowage.controller.autoscale.autoscaler import Autoscaler
 from stowage.controller.batch import Batch
 from stowage.controller.dispatcher import Dispatcher, Overdue
 from stowage.controller.event_queue import EventQueue
 from stowage.controller.health import Health
-from stowage.controller.heap import trim_heap_until
 from stowage.controller.model_lookups import ModelLookups
+from stowage.controller.process import trim_heap_until
 from stowage.controller.reconciler import Reconciler
 from stowage.controller.search_order import SearchOrder
 from stowage.controller.searches import Searches, Searching
@@ -103,9 +104,9 @@ class Controller:
             leader=lease.holder,
         )
 
-    def run(self) -> None:
+    def run(self, initial_list: InitialList) -> None:
         """Returns once `stop` is set. Raises LeaseLost if another process takes over."""
-        self.events.watch(self._client, self._stop, self._health)
+        self.events.watch(self._client, initial_list, self._stop, self._health)
         self._load()
         if self._stop.is_set():
             return

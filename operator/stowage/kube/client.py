@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -150,6 +151,11 @@ class Client:
             yield page
             page = following.result()
         yield page
+
+    def pages_in_advance(self, path: str, query: Query) -> Iterator[Page]:
+        """As `pages`, but the first two are fetched from now on, before the caller reads any."""
+        pages = self.pages(path, query)
+        return chain(map(Future.result, [_begin(partial(next, pages))]), pages)
 
     def watch(self, path: str, query: Query, *, seconds: int) -> Iterator[bytes]:
         """The lines of a watch, which the server ends after `seconds`."""

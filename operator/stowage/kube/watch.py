@@ -5,14 +5,14 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from stowage.errors import InputError
-from stowage.kube.client import ApiError, Client, Query
+from stowage.kube.client import ApiError, Client, Page, Query
 from stowage.kube.kinds import Kind
 
 _log = logging.getLogger(__name__)
@@ -95,22 +95,20 @@ def decoder(
     return (lambda raw: keep(decode(raw))) if keep else decode
 
 
-def list_all(client: Client, source: Source, freshness: Query | None = None) -> Listing:
-    """Lists a kind with a consistent read, unless `freshness` allows a cached one.
-
-    The listing's version is empty if the kind is optional and not served.
-    """
+def list_all(client: Client, source: Source) -> Listing:
+    """A consistent read. The listing's version is empty if the kind is optional and not served."""
     try:
-        return _list(client, source, freshness or {})
+        pages = client.pages(source.kind.path(source.namespace), source.query)
+        return listing_of(source, pages, time.monotonic())
     except ApiError as error:
         if source.optional and error.status == 404:
             return Listing(source.kind, {}, time.monotonic(), "")
         raise
 
 
-def _list(client: Client, source: Source, freshness: Query) -> Listing:
-    started, values, version = time.monotonic(), {}, ""
-    for page in client.pages(source.kind.path(source.namespace), {**source.query, **freshness}):
+def listing_of(source: Source, pages: Iterable[Page], started: float) -> Listing:
+    values, version = {}, ""
+    for page in pages:
         version = page.metadata.version
         for raw in page.items or ():
             key = msgspec.json.decode(raw, type=_Head).key

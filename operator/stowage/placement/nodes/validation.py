@@ -1,5 +1,6 @@
 """Drops impossible values from a node's reports, so that one faulty node cannot stop placement."""
 
+import sys
 from collections import Counter
 
 from msgspec.structs import replace
@@ -57,8 +58,19 @@ def allocatable_of(node: Node) -> Counter[str]:
 
 
 def _plausible_gpu(gpu: Gpu) -> Gpu:
-    if max(len(gpu.mig_profiles), len(gpu.mig_devices)) > _MOST_SLICES:
+    """A cluster has many GPUs, so texts that repeat are shared, and unread ones are dropped."""
+    if gpu.mig_profiles[_MOST_SLICES:] or gpu.mig_devices[_MOST_SLICES:]:
         gpu = replace(gpu, mig_profiles=(), mig_devices=())
-    if len(gpu.name) <= MAX_NAME_LENGTH and plausible_mib(gpu.memory_mib):
-        return gpu
-    return replace(gpu, name=gpu.name[:MAX_NAME_LENGTH], memory_mib=plausible_mib(gpu.memory_mib))
+    return replace(
+        gpu,
+        name=sys.intern(gpu.name[:MAX_NAME_LENGTH]),
+        vendor=gpu.vendor and sys.intern(gpu.vendor),
+        compute_capability=gpu.compute_capability and sys.intern(gpu.compute_capability),
+        memory_mib=plausible_mib(gpu.memory_mib),
+        type=None,
+        bus_id=None,
+        cpu_affinity=None,
+        numa_nodes=None,
+        cpus=None,
+        nearest_nic=None,
+    )
