@@ -6,8 +6,12 @@ from uuid import uuid4
 
 import pytest
 
+from benchmarks.scale.workloads import hardest_to_decide
+from stowage.api.bento import parse_bento
 from stowage.controller.searches import Searches, Searching
-from stowage.solver.memo import remembered
+from stowage.solver.memo import remembered, searching_with
+from stowage.solver.task import Task
+from tests.builders import LLAMA_8B, manifest
 
 SMALL, LARGE = 100, 10**6
 
@@ -95,3 +99,21 @@ def test_an_error_in_a_search_reaches_the_reconcile():
     with pytest.raises(ZeroDivisionError):
         loop.reconcile("a", LARGE)
     assert "a" not in loop.searches
+
+
+@pytest.mark.parametrize(
+    ("stated", "gpus", "is_quick"),
+    [
+        (
+            manifest(model=LLAMA_8B, training={"globalBatch": 2048, "sequenceLength": 96}),
+            1024,
+            True,
+        ),
+        (hardest_to_decide(2520), 2520, False),
+    ],
+)
+def test_counting_splits_is_left_to_the_loop_only_if_it_is_quick(stated, gpus, is_quick):
+    sizes = []
+    with searching_with(lambda size, search: (sizes.append(size), search())):
+        Task.of(parse_bento(stated).spec).search_size(gpus)
+    assert [size == 0 for size in sizes] == [is_quick]
