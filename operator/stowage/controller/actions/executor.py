@@ -11,7 +11,7 @@ from stowage.api.bento import Bento
 from stowage.api.owned import OwnedObject
 from stowage.api.placement import BentoPlacement
 from stowage.api.policy import Quota
-from stowage.api.roles import replica_title
+from stowage.api.roles import position_of, replica_title
 from stowage.api.status import PLACED
 from stowage.cache.bentos import BentoCache
 from stowage.controller.actions.crash_logs import CrashLogs
@@ -35,6 +35,10 @@ from stowage.placement.scheduler.policy import QueuePolicy
 from stowage.placement.scheduler.request import Admit, Decision, ReplicaRequest, ScaleUp
 from stowage.placement.scheduler.schedule import schedule
 from stowage.placement.search.refusal import Reason, Refusal
+
+# Hundreds of Events for one Bento's start would hide the others. Kubernetes' own controllers stop
+# at this many too.
+_ANNOUNCED_REPLICAS = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,10 +82,11 @@ class ApiExecutor:
     def create_placement(self, state: BentoState, admit: Admit) -> BentoPlacement | Refusal:
         spec, name = admit.placement.spec, admit.placement.metadata.name
         message = f"{replica_title(spec.replica)} is placed on {spec.nodes}."
+        announce = partial(self.status.announce, state.bento, PLACED, message, placement=name)
+        is_first = not (state.attempts.last(spec.replica) or spec.displaces)
+        is_quiet = is_first and position_of(spec.replica) >= _ANNOUNCED_REPLICAS
         try:
-            with followed_by(
-                partial(self.status.announce, state.bento, PLACED, message, placement=name)
-            ):
+            with nullcontext() if is_quiet else followed_by(announce):
                 placement = self.placements.create(admit.placement)
         except ApiError as error:
             if error.status not in (403, 422):
