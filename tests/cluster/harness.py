@@ -92,7 +92,7 @@ def eventually(check, timeout=60):
             raise AssertionError(f"{check} still gave {value!r} after {timeout} s")
         # A slow check runs less often, since it takes the CPU from the work that it waits for.
         time.sleep(max(pause, min(time.monotonic() - started, 0.5)))
-        pause = min(pause * 1.5, 0.15)
+        pause = min(pause * 1.5, 0.25)
 
 
 class Cluster:
@@ -174,22 +174,24 @@ class Cluster:
 
     def sweep(self, keep=()):
         """Deletes `objects()` other than `keep`, until controllers add no more."""
-        keep = set(keep)
+        keep, deleted = set(keep), set()
 
         def nothing_left():
             if paths := [path for path in self.objects() if path not in keep]:
                 with ThreadPoolExecutor(8) as pool:
-                    list(pool.map(self._remove, paths))
+                    list(pool.map(self._remove, paths, [each in deleted for each in paths]))
+                deleted.update(paths)
                 time.sleep(_WRITES_IN_FLIGHT_SECONDS)
             assert paths == []
             return True
 
         eventually(nothing_left)
 
-    def _remove(self, path):
+    def _remove(self, path, is_second_try):
         self.client.delete(path, gracePeriodSeconds=0)
         try:
-            self.client.patch(path, {"metadata": {"finalizers": None}})
+            if is_second_try:
+                self.client.patch(path, {"metadata": {"finalizers": None}})
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -50,14 +50,14 @@ def git_url(folder):
 def environment(tmp_path_factory):
     """Starts empty. Both installs share it, so that dependencies are fetched once."""
     folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", folder, cwd=folder)
+    run(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder)
     return folder
 
 
 @pytest.fixture(scope="module", params=[wheel, git_url])
 def stowage(request, environment, tmp_path_factory):
     source = request.param(tmp_path_factory.mktemp("source"))
-    pip = (environment / "bin/python", "-m", "pip")
+    pip = (sys.executable, "-m", "pip", "--python", environment / "bin/python")
     run(*pip, "install", "--no-compile", source, cwd=environment)
     yield environment / "bin/stowage"
     run(*pip, "uninstall", "--yes", "stowage-operator", cwd=environment)

@@ -1,4 +1,5 @@
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -14,7 +15,7 @@ from stowage.kube.watch import (
     Source,
     decoder,
     follow,
-    list_all,
+    listing_of,
 )
 from stowage.placement.cluster.state import ClusterState
 from stowage.sandbox import chart
@@ -37,7 +38,7 @@ def proxy(cluster, controller, tmp_path):
         proxy.admits_watches.set()
 
 
-@pytest.mark.parametrize("freshness", [None, CACHED_WHOLE, CACHED_IN_PAGES])
+@pytest.mark.parametrize("freshness", [{}, CACHED_WHOLE, CACHED_IN_PAGES])
 def test_a_list_and_its_watch_give_every_selected_object(
     cluster, namespace, monkeypatch, freshness
 ):
@@ -49,7 +50,8 @@ def test_a_list_and_its_watch_give_every_selected_object(
     for index in range(10):
         create(f"p{index}", "red" if index % 2 else "blue")
     source = Source(PODS, decoder(dict), "colour=red", namespace=namespace)
-    first = list_all(cluster.client, source, freshness)
+    pages = cluster.client.pages_in_advance(PODS.path(namespace), {**source.query, **freshness})
+    first = listing_of(source, pages, time.monotonic())
     updates = follow(cluster.client, source, threading.Event(), first=first)
     seen = set(next(updates).values)
     create("last", "red")
