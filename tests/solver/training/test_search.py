@@ -30,6 +30,16 @@ def refusal(kind=Infeasible, **arguments):
     return str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("framework", "expert", "warns"),
+    [("megatron", 16, True), ("megatron", 8, False), ("deepspeed", 16, False)],
+)
+def test_a_time_that_assumes_deepep_says_so(framework, expert, warns):
+    job = {"framework": framework}
+    solution = solve(MOE, fabric(2), job=job, tensor=1, expert=expert)
+    assert any("DeepEP" in each for each in solution.warnings) is warns
+
+
 def test_every_key_is_decided_and_the_parts_add_up():
     solution = solve(LARGE, fabric(8))
     layout, prediction = solution.parallelism, solution.prediction

@@ -10,8 +10,14 @@ from stowage.solver.solution import GIB
 from stowage.solver.training.chunks import with_pipeline_degree
 from stowage.solver.training.optimum import Pick, Search
 from stowage.solver.training.time import step_time
+from stowage.solver.training.time_share import LayerShare
 
 _DIGITS = 4
+_THINNED = "There were too many layouts to try them all; pin microBatch or tensor to narrow them"
+_BY_NODE = (
+    "Its experts span nodes, and the predicted step time assumes --moe-token-dispatcher-type flex, "
+    "which needs DeepEP in the image; the default, alltoall, sends more between nodes"
+)
 
 
 def report(search: Search, pick: Pick) -> tuple[Parallelism, Prediction]:
@@ -65,9 +71,12 @@ def prediction_of(
     )
 
 
-def caveats(search: Search) -> tuple[str, ...]:
-    thinned = "There were too many layouts to try them all; pin microBatch or tensor to narrow them"
-    return guessed_speeds(search.fabric) + (thinned,) * bool(search.thinned)
+def caveats(search: Search, pick: Pick) -> tuple[str, ...]:
+    job, fabric = search.job, search.fabric
+    expert_tensor = LayerShare(job.model, job.training, fabric, pick.layout).expert_tensor
+    spans_nodes = (pick.layout.expert * expert_tensor).item() > fabric.gpus_per_node
+    by_node = spans_nodes and job.support.dispatches_by_node and job.model.experts_per_token > 1
+    return guessed_speeds(fabric) + (_THINNED,) * bool(search.thinned) + (_BY_NODE,) * by_node
 
 
 def guessed_speeds(fabric: Fabric) -> tuple[str, ...]:

@@ -38,8 +38,8 @@ def solve_training(
     """
     choice = _choose(Job(architecture, training, pins), fabric, host_memory_bytes)
     layout, prediction = report(choice.search, choice.pick)
-    warnings = (*choice.warnings, *caveats(choice.search), *card_warnings(training, fabric.device))
-    return Solution(layout, prediction, warnings)
+    warnings = (*choice.warnings, *caveats(choice.search, choice.pick))
+    return Solution(layout, prediction, (*warnings, *card_warnings(training, fabric.device)))
 
 
 def runners_up(
