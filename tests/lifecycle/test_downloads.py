@@ -264,6 +264,13 @@ def test_a_host_path_is_filled_on_the_nodes_of_all_replicas_at_once():
     assert (world.placed(spec).status, len(world.started)) == ("True", 2)
 
 
+@pytest.mark.parametrize(("revision", "reasons"), [(COMMIT, []), ("main", ["ModelUnavailable"])])
+def test_a_plan_too_needs_a_commit_for_a_gang_on_host_paths(revision, reasons):
+    gang = bento(**cached(HOST, revision=revision) | {"resources": {"gpu": 2, "gpusPerPod": 1}})
+    unplaced = plan([gang], state({**L4, "count": 2})).unplaced
+    assert [refusal.reason for _, refusal in unplaced] == reasons
+
+
 def test_a_gang_waits_for_all_its_nodes_and_needs_a_commit():
     world, spec = Cluster(), cached(HOST, gpus=8)
     assert world.placed(cached(HOST, gpus=8, revision="main")).reason == "ModelUnavailable"

@@ -59,6 +59,16 @@ class SetOwners:
 DownloadAction = StartDownload | SetOwners
 
 
+def commit_refusal(request: ReplicaRequest, decision: Decision) -> Refusal | None:
+    """Each node fills its own host path, and a branch could move between their downloads."""
+    if not (isinstance(decision, Admit) and decision.placement.spec.pods[1:]):
+        return None
+    copy = copy_of(request.spec)
+    if not (copy and copy.cache.host_path) or is_commit(copy.revision):
+        return None
+    return Refusal(Reason.MODEL_UNAVAILABLE, _NO_COMMIT.format(copy.model_id))
+
+
 @dataclass(frozen=True)
 class DownloadRules:
     """`image` is Stowage's own, and `endpoint` the mirror that the controller asks."""
@@ -79,8 +89,8 @@ class DownloadRules:
         copy = copy_of(request.spec)
         if copy is None or not (nodes := self._nodes(request, decision, copy)):
             return [], None
-        if len(nodes) > 1 and not is_commit(copy.revision):
-            return [], Refusal(Reason.MODEL_UNAVAILABLE, _NO_COMMIT.format(copy.model_id))
+        if refusal := commit_refusal(request, decision):
+            return [], refusal
         actions = [a for node in nodes for a in self._actions(state, request, copy, node)]
         started = {a.job["metadata"]["name"] for a in actions if isinstance(a, StartDownload)}
         missing: list[tuple[str, Download | None]] = []

@@ -8,6 +8,7 @@ from typing import Any
 from stowage.api.bento import Bento
 from stowage.api.owned import OwnedObject
 from stowage.api.placement import BentoPlacement
+from stowage.lifecycle.downloads import commit_refusal
 from stowage.lifecycle.state import BentoState, Replica
 from stowage.placement.cluster.pods import PodInfo
 from stowage.placement.cluster.state import ClusterState, Undo, bento_key, key_of
@@ -70,7 +71,7 @@ class MemoryExecutor:
         self, state: BentoState, request: ReplicaRequest, decision: Decision
     ) -> Refusal | None:
         """A plan shows where a replica goes once its model is there."""
-        return None
+        return commit_refusal(request, decision)
 
     def create_placement(self, state: BentoState, admit: Admit) -> BentoPlacement:
         key = key_of(admit.placement)
