@@ -51,6 +51,20 @@ def test_an_unknown_image_goes_anywhere():
     assert not placed.setup.warnings
 
 
+@pytest.mark.parametrize(
+    ("image", "gpus", "warns"),
+    [
+        ("vllm/vllm-openai-cpu:v0.35.0", 1, True),
+        ("vllm/vllm-tpu", 1, True),
+        ("vllm/vllm-tpu", 0, False),
+        ("cpu.example.com/cpu/app:vulkan", 1, False),
+    ],
+)
+def test_an_image_for_other_hardware_gets_its_gpus_with_a_warning(image, gpus, warns):
+    placed = decision(state(H100), resources={"gpu": gpus}, template=template(image=image))
+    assert any(f"{image} seems built for" in each for each in placed.setup.warnings) is warns
+
+
 def test_a_named_card_wins_with_a_warning():
     resources = {"gpu": 1, "gpuModels": ["AMD Instinct MI300X"]}
     placed = decision(state(MI300X, H100), resources=resources, template=template(image=CUDA))

@@ -12,7 +12,7 @@ from stowage.api.sharing import Sharing
 from stowage.errors import InputError
 from stowage.hardware import catalog
 from stowage.placement.nodes.node_info import nominal_gb
-from stowage.placement.request.images import BUILDS, image_vendor
+from stowage.placement.request.images import BUILDS, image_vendor, other_hardware
 from stowage.solver.fabric import Device
 
 _LONGEST_IMAGE = 200
@@ -52,7 +52,7 @@ class GpuSelector:
         """Accepts only the image's vendor, unless the Bento names another by card or node label."""
         vendor = image_vendor(image)
         if vendor is None:
-            return self
+            return replace(self, image=image)
         cards = map(catalog.find_type, (*self.models, *self.preference))
         named = {self.vendor, *(card.vendor for card in cards if card)}
         domains = {key.partition("/")[0] for key in label_keys}
@@ -62,7 +62,10 @@ class GpuSelector:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        if self.image and not self.image_vendor:
+        if word := other_hardware(self.image):
+            image = self.image[:_LONGEST_IMAGE]
+            return (f"The Bento gets GPUs, but the image {image} seems built for {word}",)
+        if image_vendor(self.image) and not self.image_vendor:
             return (f"The Bento asks for GPUs that {self._build} cannot use",)
         return ()
 

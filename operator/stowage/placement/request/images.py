@@ -8,9 +8,8 @@ _MARKS = {
     "nvidia": re.compile(r"cuda\d*|cu\d{2,3}|cudnn\d*"),
     "amd": re.compile(r"rocm\d*|gfx\d{2,4}[a-z]?|mi[23]\d[\dx]x?"),
 }
-_OTHER_BUILDS = frozenset(
-    ("cpu", "xeon", "xpu", "intel", "gaudi", "hpu", "tpu", "npu", "cann", "neuron", "vulkan")
-)
+_WITHOUT_GPUS = frozenset(("cpu", "xeon", "xpu", "gaudi", "hpu", "tpu", "npu", "cann", "neuron"))
+_OTHER_BUILDS = _WITHOUT_GPUS | {"intel", "vulkan"}
 # These owners and repositories build for CUDA unless the tag says otherwise. Only the end of the
 # path is compared, because a registry mirror adds a prefix.
 _CUDA_OWNERS = ("nvidia", "nim")
@@ -25,11 +24,10 @@ _CUDA_WITH_GPU_TAG = ("/tensorflow/tensorflow", "/rayproject/ray", "/rayproject/
 def image_vendor(image: str) -> str | None:
     """None if the build is unknown, or is for several vendors."""
     *folders, last = image.partition("@")[0].lower().split("/")
-    name, _, tag = last.partition(":")
+    name, words = last.partition(":")[0], _words(image)
     if folders and ("." in folders[0] or ":" in folders[0]):
         del folders[0]
     owner, path = "".join(folders[-1:]), "/".join(["", *folders, name])
-    words = set(re.split(r"[-_.+]", f"{name}-{tag}"))
     if words & _OTHER_BUILDS:
         return None
     if marked := [vendor for vendor, mark in _MARKS.items() if any(map(mark.fullmatch, words))]:
@@ -38,3 +36,13 @@ def image_vendor(image: str) -> str | None:
         return "amd"
     cuda = owner in _CUDA_OWNERS or folders[-2:-1] == ["nim"] or path.endswith(_CUDA_REPOSITORIES)
     return "nvidia" if cuda or ("gpu" in words and path.endswith(_CUDA_WITH_GPU_TAG)) else None
+
+
+def other_hardware(image: str) -> str | None:
+    """The word, such as cpu or tpu, by which the image seems built for neither vendor's GPUs."""
+    return min(_words(image) & _WITHOUT_GPUS, default=None)
+
+
+def _words(image: str) -> set[str]:
+    """Those of the last part of its name, and of its tag."""
+    return set(re.split(r"[-_.+:]", image.partition("@")[0].lower().rpartition("/")[2]))
