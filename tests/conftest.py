@@ -19,7 +19,7 @@ for name, value in {"GOGC": "400", "GOMAXPROCS": "1", "OPENBLAS_NUM_THREADS": "1
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """Modules and test items last for the whole run, so the garbage collector can pass over them."""
+    """Modules and test items last for the whole run, so the garbage collector can skip them."""
     gc.disable()
     try:
         return (yield)

@@ -5,13 +5,16 @@ from contextlib import closing
 import pytest
 import yaml
 
+from stowage.api.base import Metadata, PartialObject
 from stowage.cache.cache import Cache
+from stowage.cache.initial_list import InitialList
 from stowage.kube import client
-from stowage.kube.kinds import NODES, PODS
+from stowage.kube.kinds import INVENTORIES, NODES, PLACEMENTS, PODS
 from stowage.kube.watch import (
     CACHED_IN_PAGES,
     CACHED_WHOLE,
     Change,
+    Listing,
     Source,
     decoder,
     follow,
@@ -36,6 +39,22 @@ def proxy(cluster, controller, tmp_path):
         yield proxy
         controller.stop(grace_seconds=0)
         proxy.admits_watches.set()
+
+
+@pytest.mark.parametrize(
+    ("version", "used"), [(1, {NODES, PODS, INVENTORIES}), (2**62, {INVENTORIES})]
+)
+def test_early_nodes_and_pods_are_dropped_if_a_placement_is_newer(cluster, version, used):
+    early = InitialList(cluster.client)
+    newest = PartialObject(metadata=Metadata(resource_version=str(version)))
+    early.note(Listing(PLACEMENTS, {"a/b": newest}, 0, str(version)))
+    sources = Cache(ClusterState()).sources
+    assert {each.kind for each in sources if early.first_list(each)} == used
+
+
+def test_an_early_list_that_is_refused_is_left_to_the_watch(cluster):
+    early = InitialList(client.Client(cluster.account_kubeconfig(chart.AGENT_ACCOUNT)))
+    assert early.first_list(Source(PODS, decoder(dict))) is None
 
 
 @pytest.mark.parametrize("freshness", [{}, CACHED_WHOLE, CACHED_IN_PAGES])

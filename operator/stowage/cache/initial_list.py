@@ -1,7 +1,7 @@
 """Asks for the three largest first lists early, from the API server's cache where that is safe.
 
-That cache may lag. If the pods were older than a placement, its replica would seem to have lost
-them and be restarted. So cached pods are used only if they are newer than every placement.
+If the pods or nodes were older than a placement, its replica would seem to have lost them and be
+restarted. So their early lists are used only if they are newer than every placement.
 """
 
 import time
@@ -39,7 +39,7 @@ class InitialList:
         with suppress(ApiError, msgspec.DecodeError):
             if pages := self._pages.pop(source.kind, None):
                 listing = listing_of(source, pages, self._started)
-                oldest = self._newest_placement.result() if source.kind == kinds.PODS else 0
+                oldest = 0 if source.kind == kinds.INVENTORIES else self._newest_placement.result()
                 return listing if int(listing.version) >= oldest else None
         return None
 

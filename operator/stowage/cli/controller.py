@@ -102,6 +102,8 @@ def controller(
     if not (namespace and name):
         raise InputError(f"--lease takes NAMESPACE/NAME, not {lease!r}")
     configure_process()
+    start_logging(log_format)
+    logging.getLogger("kopf").setLevel(logging.WARNING)
 
     from stowage.cache.initial_list import InitialList
     from stowage.kube.client import Client
@@ -122,8 +124,6 @@ def controller(
     from stowage.placement.nodes.rdma import DEFAULT_RDMA_RESOURCES
     from stowage.placement.nodes.topology import DEFAULT_LEVELS
 
-    start_logging(log_format)
-    logging.getLogger("kopf").setLevel(logging.WARNING)
     settings = Settings(
         scraping=Scraping(interval_seconds=scrape_interval, networks=networks),
         timeouts=Timeouts(

@@ -20,7 +20,7 @@ def configure_process() -> None:
     gc.disable()  # Start-up creates no garbage, so this saves time. The loop re-enables it.
     sys.setrecursionlimit(_RECURSION_LIMIT)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # The matrices are small, and OpenBLAS would start a spinning thread for each of the node's CPUs.
+    # The matrices are small, and OpenBLAS would start a spinning thread for each CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # glibc gives threads heaps of their own, and `malloc_trim` cannot free the ends of those.
     # Python's lock lets only one thread allocate at a time in any case.
