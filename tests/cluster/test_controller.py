@@ -31,12 +31,13 @@ def test_applied_bentos_get_annotated_placements(cluster, bentos):
         assert "nvidia-l4" in cluster.kubectl("get", kind, "-n", bentos.namespace).stdout
 
 
-def test_only_the_first_25_of_many_new_replicas_get_an_event(cluster, bentos):
+def test_only_the_first_25_of_many_new_replicas_get_an_event(cluster, bentos, controller):
     cluster.add_nodes({**H100, "count": 4})
     bentos.create("many", replicas=27, resources={"gpu": 1})
     assert len(bentos.placed("many")) == 27
     numbers = sorted(int(each["message"].split()[1]) for each in bentos.events("many"))
     assert numbers == list(range(25))
+    assert f"{bentos.namespace}/many: Placed: Replica 26" in controller.log_path.read_text()
 
 
 def test_a_real_bento_is_placed(cluster, bentos, data_dir):

@@ -82,11 +82,14 @@ class ApiExecutor:
     def create_placement(self, state: BentoState, admit: Admit) -> BentoPlacement | Refusal:
         spec, name = admit.placement.spec, admit.placement.metadata.name
         message = f"{replica_title(spec.replica)} is placed on {spec.nodes}."
-        announce = partial(self.status.announce, state.bento, PLACED, message, placement=name)
-        is_first = not (state.attempts.last(spec.replica) or spec.displaces)
-        is_quiet = is_first and position_of(spec.replica) >= _ANNOUNCED_REPLICAS
+        is_again = state.attempts.last(spec.replica) or spec.displaces
+        tell = (
+            partial(self.status.announce, placement=name)
+            if is_again or position_of(spec.replica) < _ANNOUNCED_REPLICAS
+            else self.status.log
+        )
         try:
-            with nullcontext() if is_quiet else followed_by(announce):
+            with followed_by(partial(tell, state.bento, PLACED, message)):
                 placement = self.placements.create(admit.placement)
         except ApiError as error:
             if error.status not in (403, 422):

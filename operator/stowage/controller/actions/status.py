@@ -47,11 +47,14 @@ class StatusWriter:
         else:
             self._writer.send(request, self._bentos.refresh)
 
+    def log(self, bento: Bento, reason: str, message: str) -> None:
+        _log.info("%s: %s: %s", bento.key, reason, message)
+
     def announce(
         self, bento: Bento, reason: str, message: str, *, warning: bool = False, placement: str = ""
     ) -> None:
         metadata = bento.metadata
-        _log.info("%s/%s: %s: %s", bento.namespace, metadata.name, reason, message)
+        self.log(bento, reason, message)
         name = child_name(metadata.name, metadata.uid, reason, message, time.time())
         about = (keys.API_VERSION, "Bento", metadata)
         self._writer.send(
