@@ -7,6 +7,7 @@ from stowage.kube.kinds import NAMESPACES, TEAMS, Kind
 from stowage.sandbox.control_plane import SERVICE_ACCOUNTS
 from tests.builders import H100, L4
 from tests.cli.commands import stowage
+from tests.cluster.agreement import why
 from tests.cluster.bentos import Bentos
 from tests.cluster.harness import eventually
 from tests.cluster.pods import live_pods, running, template
@@ -51,6 +52,17 @@ def condition(cluster, name, type, reason):
 
 def names(placements):
     return {each["metadata"]["name"] for each in placements}
+
+
+def test_the_limit_that_why_suggests_places_the_bento(cluster, bentos):
+    cluster.add_nodes(L4)
+    add_team(cluster, "small", bentos, guaranteed={"any": 1}, limit={"any": 1, "nvidia-l4": 4})
+    bentos.create("model", resources={"gpu": 3})
+    bentos.refused("model", "QuotaExceeded")
+    remedy = why(bentos, "model")["remedies"][-1]
+    assert remedy["summary"] == "Raise the limit of team small to 3 GPUs"
+    cluster.kubectl(*shlex.split(*remedy["commands"])[2:])
+    assert bentos.placed("model")
 
 
 def test_a_team_borrows_idle_gpus_and_the_owner_takes_back_what_it_needs(cluster, bentos, others):

@@ -92,6 +92,14 @@ def test_a_teams_limit_is_raised_as_little_as_will_do(limit, words, patch):
     assert cluster.teams.objects == {"a": stored}
 
 
+def test_a_rise_of_the_limit_that_a_bento_ahead_would_use_up_is_not_the_only_one_tried():
+    cluster = state({**L4, "count": 2})
+    cluster.teams.set_team("a", team("a", ["default"], limit={"any": 1}))
+    ahead = waiting("ahead", "2026-01-01T00:00:00Z", resources={"gpu": 8})
+    answer = ask(cluster, ahead, resources={"gpu": 3})
+    assert "Raise the limit of team a to 3 GPUs" in summaries(answer)
+
+
 def test_only_as_many_nodes_are_uncordoned_as_it_needs():
     cluster = state({**L4, "count": 2})
     names = [host.node.metadata.name for host in cluster.snapshot]

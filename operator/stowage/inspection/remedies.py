@@ -3,7 +3,7 @@
 import json
 import shlex
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import combinations
@@ -150,16 +150,20 @@ def _team_limit(what_if: WhatIf) -> Remedy | None:
             teams.set_team(name, structs.replace(team, spec=spec))
             return what_if.placed_after()
 
+    def plus(keys: Iterable[str], extra: int) -> dict[str, int]:
+        return {key: limit[key] + extra for key in keys}
+
     def least(key: str) -> int:
         def helps(count: int) -> bool:
             return bool(with_limit(raised | {key: count}))
 
-        return bisect_left(range(most), True, lo=limit[key] + 1, key=helps)
+        return bisect_left(range(raised[key]), True, lo=limit[key] + 1, key=helps)
 
-    binding = sorted(key for key in limit if limit[key] < most)
-    raised = dict.fromkeys(
-        _fewest(binding, lambda keys: with_limit(dict.fromkeys(keys, most))), most
-    )
+    # Small rises are tried first, since a large one may admit a larger Bento that is ahead.
+    extras = (2**power for power in range(most.bit_length() + 1) if limit)
+    if not (extra := next((each for each in extras if with_limit(plus(limit, each))), 0)):
+        return None
+    raised = plus(_fewest(sorted(limit), lambda keys: with_limit(plus(keys, extra))), extra)
     for key in raised:
         raised[key] = least(key)
     if not raised or not (outcome := with_limit(raised)):
