@@ -22,7 +22,9 @@ from stowage.lifecycle.state import BentoState
 from stowage.lifecycle.status import summarise
 from stowage.lifecycle.timeouts import Timeouts
 from stowage.placement.cluster.pods import decode_pod
+from stowage.placement.scheduler.model_config import hub_reference
 from stowage.placement.scheduler.policy import PriorityPolicy
+from stowage.placement.search.refusal import Reason, Refusal
 from tests.builders import L4, bento, change_node, occupy, state
 from tests.lifecycle.worlds import START, TINY, server, template
 
@@ -269,6 +271,13 @@ def test_a_plan_too_needs_a_commit_for_a_gang_on_host_paths(revision, reasons):
     gang = bento(**cached(HOST, revision=revision) | {"resources": {"gpu": 2, "gpusPerPod": 1}})
     unplaced = plan([gang], state({**L4, "count": 2})).unplaced
     assert [refusal.reason for _, refusal in unplaced] == reasons
+
+
+def test_a_plan_that_could_not_look_up_the_commit_does_not_ask_for_one():
+    model = {"id": "org/tiny", "weights": "1Gi", "cache": HOST}
+    gang = bento(**server() | {"model": model, "resources": {"gpu": 2, "gpusPerPod": 1}})
+    failed = {hub_reference(gang.spec): Refusal(Reason.MODEL_UNAVAILABLE, "No answer.")}
+    assert plan([gang], state({**L4, "count": 2}), configs=failed).unplaced == []
 
 
 def test_a_gang_waits_for_all_its_nodes_and_needs_a_commit():

@@ -12,6 +12,7 @@ from stowage.lifecycle.downloads import commit_refusal
 from stowage.lifecycle.state import BentoState, Replica
 from stowage.placement.cluster.pods import PodInfo
 from stowage.placement.cluster.state import ClusterState, Undo, bento_key, key_of
+from stowage.placement.scheduler.model_config import hub_reference
 from stowage.placement.scheduler.policy import QueuePolicy
 from stowage.placement.scheduler.quota import without_pods_of
 from stowage.placement.scheduler.request import Admit, Decision, ReplicaRequest, ScaleUp
@@ -70,8 +71,11 @@ class MemoryExecutor:
     def fetch_model(
         self, state: BentoState, request: ReplicaRequest, decision: Decision
     ) -> Refusal | None:
-        """A plan shows where a replica goes once its model is there."""
-        return commit_refusal(request, decision)
+        """A plan shows where a replica goes once its model is there.
+
+        The controller may reach a hub that the plan could not, and then finds a commit.
+        """
+        return None if hub_reference(state.bento.spec) else commit_refusal(request, decision)
 
     def create_placement(self, state: BentoState, admit: Admit) -> BentoPlacement:
         key = key_of(admit.placement)
