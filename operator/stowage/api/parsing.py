@@ -91,7 +91,10 @@ def _explain(message: str, root: type) -> FieldError:
 def _in_words(types: re.Match[str]) -> str:
     """Null is left out of a choice of types, since a null field counts as absent."""
     names = types[1].split(" | ")
-    return " or ".join(_TYPE_WORDS.get(each, each) for each in names if each != "null") or "null"
+    if names == ["float"] and types.string[: types.start()].endswith("got "):
+        return "a decimal number"
+    implied = {"null", "int"} if "float" in names else {"null"}
+    return " or ".join(_TYPE_WORDS.get(n, n) for n in names if n not in implied) or "null"
 
 
 def _type_at(node: Any, path: tuple[str | int, ...]) -> Any:

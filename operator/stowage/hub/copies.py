@@ -31,7 +31,7 @@ class Copy:
         try:
             sizes = msgspec.json.decode((self.path / _SIZES).read_bytes(), type=dict[str, int])
             return all((self.path / name).stat().st_size == size for name, size in sizes.items())
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.MsgspecError):
             return False
 
     @contextmanager

@@ -56,6 +56,7 @@ def test_an_unknown_image_goes_anywhere():
     [
         ("vllm/vllm-openai-cpu:v0.35.0", 1, True),
         ("vllm/vllm-tpu", 1, True),
+        ("acme/app:cu128-cpu-offload", 1, False),
         ("vllm/vllm-tpu", 0, False),
         ("cpu.example.com/cpu/app:vulkan", 1, False),
     ],

@@ -30,7 +30,7 @@ def image_vendor(image: str) -> str | None:
     owner, path = "".join(folders[-1:]), "/".join(["", *folders, name])
     if words & _OTHER_BUILDS:
         return None
-    if marked := [vendor for vendor, mark in _MARKS.items() if any(map(mark.fullmatch, words))]:
+    if marked := _marked(words):
         return marked[0] if len(marked) == 1 else None
     if owner == "rocm":
         return "amd"
@@ -40,7 +40,12 @@ def image_vendor(image: str) -> str | None:
 
 def other_hardware(image: str) -> str | None:
     """The word, such as cpu or tpu, by which the image seems built for neither vendor's GPUs."""
-    return min(_words(image) & _WITHOUT_GPUS, default=None)
+    words = _words(image)
+    return None if _marked(words) else min(words & _WITHOUT_GPUS, default=None)
+
+
+def _marked(words: set[str]) -> list[str]:
+    return [vendor for vendor, mark in _MARKS.items() if any(map(mark.fullmatch, words))]
 
 
 def _words(image: str) -> set[str]:
