@@ -40,7 +40,7 @@ def slot_problem(
     leaving = cluster.pods.deleted_owners.keys() & {
         pod.owner or "" for pod in cluster.node_usage(node).owned.values()
     }
-    with cluster.without(*leaving.union(placement.spec.displaces)):
+    with cluster.without(*leaving | _displaced_by_then(placement, node, cluster)):
         resource = shortfall(cluster, key_of(placement), node)
     if resource:
         return f"node {node} no longer has the {resource} that was reserved"
@@ -138,6 +138,15 @@ def has_lost_gpu(cluster: ClusterState, key: str, node: str) -> bool:
         )
     held = (name for name in keys.GPU_RESOURCES.values() if name in on_node.slots[key])
     return any(staying[name] > allocatable.get(name, 0) for name in held)
+
+
+def _displaced_by_then(placement: BentoPlacement, node: str, cluster: ClusterState) -> set[str]:
+    """Its own victims, and those of the slots that come before its own, which overlap with them."""
+    key, victims = key_of(placement), set(placement.spec.displaces)
+    for other in cluster.node_usage(node).slots:
+        if _seniority(cluster, other) < _seniority(cluster, key):
+            victims.update(cluster.placements[other].spec.displaces)
+    return victims - {key}
 
 
 def _seniority(cluster: ClusterState, key: str) -> tuple[bool, tuple[str, str]]:

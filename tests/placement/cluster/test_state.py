@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from stowage.lifecycle.node_health import slot_problem
 from stowage.lifecycle.plan import plan
@@ -37,6 +38,21 @@ def test_a_foreign_pod_displaces_only_the_reservation_that_no_longer_fits():
     occupy(cluster, "foreign", "l4-0", gpu=1)
     assert slot_problem(first, "l4-0", None, cluster) == ""
     assert GPU in slot_problem(second, "l4-0", None, cluster)
+
+
+@pytest.mark.parametrize(("foreign", "keeping"), [(0, "ab"), (1, "a")])
+def test_a_neighbour_and_its_victim_do_not_both_count_against_a_slot(foreign, keeping):
+    """Both were placed in one second, so their names decide which counts as the older."""
+    cluster = state(L4)
+    victim = reserve(cluster, "victim", 2)
+    for name, displaced in (("b", "default/b-earlier"), ("a", key_of(victim))):
+        new = reserve(state(L4), name, 2)
+        new = replace(new, spec=replace(new.spec, displaces=(displaced,)))
+        cluster.set_placement(key_of(new), new)
+    occupy(cluster, "foreign", "l4-0", gpu=foreign)
+    for name in "ab":
+        (placement,) = cluster.placements_of(f"default/{name}")
+        assert (slot_problem(placement, "l4-0", None, cluster) == "") is (name in keeping)
 
 
 def test_usage_waits_for_a_node_that_comes_back():
