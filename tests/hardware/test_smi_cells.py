@@ -27,3 +27,34 @@ def test_the_way_back_tells_where_an_nvlink_count_ends():
 def test_a_word_that_is_not_made_of_whole_cells_is_refused():
     with pytest.raises(InputError, match="'PIXNOD' is not a link"):
         parse_topo(MATRIX.replace("PIX\tNODE", "PIXNOD"))
+
+
+def two_sockets(first, second):
+    header = "\tGPU0\tGPU1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID"
+    return f"{header}\nGPU0\tX\tSYS\t{first}\nGPU1\tSYS\tX\t{second}\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("0-31,64-950\tN/A", "32-63,96-127\t1\tN/A"),
+        ("0-31,64-950\tN/A", "32-63,96-1271\tN/A"),
+        ("0-310N/A", "32-631N/A"),
+        ("0-710\t2", "72-143\t1\t10"),
+    ],
+)
+def test_a_cpu_list_that_ran_into_its_numa_node_is_refused(first, second):
+    with pytest.raises(InputError, match=r"row of GPU0 lacks a cell, .* overlap those of GPU1"):
+        parse_topo(two_sockets(first, second))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("0-31\t0", "32-63\t1", ["0-31", "32-63"]),
+        ("0-31,", "0-31,64-95\t0\tN/A", ["0-31", "0-31,64-95"]),
+        ("0-63\tN/A\tN/A", "32-63\t1\tN/A", ["0-63", "32-63"]),
+    ],
+)
+def test_short_rows_and_overlapping_lists_are_each_read_alone(first, second, expected):
+    assert [gpu.cpu_affinity for gpu in parse_topo(two_sockets(first, second)).gpus] == expected

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 from stowage.api.inventory import Gpu, InventorySpec, Nic
 from stowage.errors import InputError
@@ -40,6 +41,7 @@ class _Row:
     nic_links: tuple[str, ...]
     cpus: str | None
     numa_nodes: str | None
+    lacks_cells: bool
 
 
 def has_matrix(text: str) -> bool:
@@ -53,6 +55,7 @@ def parse_topo(text: str) -> InventorySpec:
     header, rows = _matrix(text.splitlines())
     links = tuple(row.gpu_links for row in rows)
     _require_symmetry(header.gpus, links)
+    _require_whole_cpulists(header.gpus, rows)
     legend = dict(_NIC_LEGEND.findall(text))
     nics = [legend.get(label, label) for label in header.nics]
     gpus = tuple(
@@ -123,7 +126,13 @@ def _row(cells: Sequence[tuple[str, str]], header: _Header) -> _Row:
     links = [_link(word) for _, word in cells[:devices]]
     links += [UNKNOWN_LINK] * (devices - len(links))
     cpus, numa_nodes = _locality(cells, devices, header.locality_columns)
-    return _Row(tuple(links[:gpus]), tuple(links[gpus:]), _list(cpus), _list(numa_nodes))
+    return _Row(
+        gpu_links=tuple(links[:gpus]),
+        nic_links=tuple(links[gpus:]),
+        cpus=_list(cpus),
+        numa_nodes=_list(numa_nodes),
+        lacks_cells=len(cells) < devices + header.locality_columns,
+    )
 
 
 def _locality(cells: Sequence[tuple[str, str]], devices: int, columns: int) -> tuple[str, str]:
@@ -177,6 +186,22 @@ def _require_symmetry(labels: Sequence[str], links: Sequence[Sequence[str]]) -> 
                     f"the matrix is truncated or damaged: {labels[a]} to {labels[b]} is {link}, "
                     f"and the way back is {back}; {_WHOLE}"
                 )
+
+
+def _require_whole_cpulists(labels: Sequence[str], rows: Sequence[_Row]) -> None:
+    """Refuses a CPU list that ran into its NUMA node, such as `64-95` and `0` as `64-950`.
+
+    That is a valid list, so only the other rows show the fault. Each list is one NUMA node's
+    CPUs, and two that start at different CPUs have none in common.
+    """
+    named = zip(labels, rows, strict=True)
+    lists = [(label, row, set(parse_cpulist(row.cpus))) for label, row in named if row.cpus]
+    for (label, row, cpus), (other, _, others) in permutations(lists, 2):
+        if row.lacks_cells and min(cpus) != min(others) and cpus & others:
+            raise InputError(
+                f"the row of {label} lacks a cell, and its CPUs {row.cpus} overlap those of "
+                f"{other}: the tab before its NUMA node may be lost; {_WHOLE}"
+            )
 
 
 def _nearest_nics(rows: Sequence[_Row], nics: Sequence[str]) -> list[str | None]:
