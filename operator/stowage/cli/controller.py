@@ -89,7 +89,6 @@ def controller(
     log_format: LogFormatOption = LogFormat.TEXT,
 ) -> None:
     """Place and run the cluster's Bentos, until stopped. Of several controllers, one leads."""
-    import logging
     from ipaddress import ip_network
 
     from stowage.controller.process import configure_process
@@ -103,7 +102,6 @@ def controller(
         raise InputError(f"--lease takes NAMESPACE/NAME, not {lease!r}")
     configure_process()
     start_logging(log_format)
-    logging.getLogger("kopf").setLevel(logging.WARNING)
 
     from stowage.cache.initial_list import InitialList
     from stowage.kube.client import Client

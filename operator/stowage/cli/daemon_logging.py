@@ -36,5 +36,7 @@ def start_logging(log_format: LogFormat) -> None:
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s")
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter() if log_format is LogFormat.JSON else text)
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    # Libraries log only warnings. The hub's client logs each URL at INFO, with a mirror's password.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("stowage").setLevel(logging.INFO)
     logging.captureWarnings(True)

@@ -101,11 +101,12 @@ class Repository:
         self, method: str, name: str, *, follow: bool = True
     ) -> AbstractContextManager[Any]:
         from huggingface_hub import get_session
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         self._check_time()
-        headers = build_hf_headers(token=self.token or False, library_name="stowage")
-        headers["accept-encoding"] = "identity"
+        # The library's own headers report on this machine, and cost a request of their own.
+        headers = {"user-agent": "stowage", "accept-encoding": "identity"}
+        if self.token:
+            headers["authorization"] = f"Bearer {self.token}"
         # The caller reports the deadline, so this thread gives up just after it.
         seconds = max(self.deadline - time.monotonic(), 0) + 1
         return get_session().stream(
