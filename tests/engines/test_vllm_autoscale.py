@@ -28,6 +28,8 @@ CONTROLLER_ARGS = ("--scrape-interval=2",)
 # Replicas share a port, so each needs an address of its own.
 HOSTS = ("127.0.0.1", "127.0.0.2")
 SERVING = {"maxContext": 256, "concurrency": 8, "inputTokens": 36, "outputTokens": 16}
+# The clients' queue must miss this target also on a fast CPU, or one replica would be enough.
+SERVING |= {"targetFirstTokenSeconds": 0.25}
 CLIENTS, LONG_ANSWER = 20, 80
 
 
@@ -71,12 +73,22 @@ def test_load_raises_the_count_and_it_falls_with_no_answer_cut(cluster, kubelet,
     def keep_asking():
         while not enough.is_set():
             ask(first, SERVING["outputTokens"])
+            answered_at.append(time.monotonic())
+
+    def capacity_is_corrected():
+        """The prediction is for an L4. The clients show what this CPU really carries."""
+        predicted = first.replica.placement.spec.prediction.max_requests_per_second
+        factor = status()["autoscale"].get("capacityFactor")
+        if not factor or len(answered_at) < CLIENTS:
+            return False
+        measured = len(answered_at) / (answered_at[-1] - started_at)
+        return factor * predicted < 1.25 * measured
 
     def stop_if_deleted(tokens):
         if tokens < LONG_ANSWER / 2 and not stopped and not pod_of(bentos, 1):
             stopped.append(stop(second, 0))
 
-    port, enough, stopped = _free_port(), threading.Event(), []
+    port, enough, stopped, answered_at = _free_port(), threading.Event(), [], []
     cluster.add_nodes(NODES)
     with ExitStack() as stack, ThreadPoolExecutor(CLIENTS) as pool:
         first, second = pool.map(lambda host: stack.enter_context(replica_on(host, port)), HOSTS)
@@ -86,11 +98,11 @@ def test_load_raises_the_count_and_it_falls_with_no_answer_cut(cluster, kubelet,
         bentos.condition("chat", "Autoscaling", "True", "FollowsLoad")
         assert status()["desiredReplicas"] == 1
 
+        started_at = time.monotonic()
         clients = [pool.submit(keep_asking) for _ in range(CLIENTS)]
         try:
             eventually(lambda: status()["desiredReplicas"] == 2, timeout=180)
-            # The prediction is for an L4, and the queue shows that this CPU carries far less.
-            eventually(lambda: status()["autoscale"].get("capacityFactor", 1) < 0.1, timeout=180)
+            eventually(capacity_is_corrected, timeout=180)
         finally:
             enough.set()
 
