@@ -1,5 +1,7 @@
 """The count that `plan` and the controller start with, and how a Bento's scrapes move it."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -95,6 +97,15 @@ def test_replicas_that_run_are_kept_until_they_are_measured():
     world = running(3)
     assert (world.steps(), world.read(10).scale.count) == ([], 3)
     assert idle(tracked(world)) == 1
+
+
+@pytest.mark.parametrize(("tokens", "load"), [(1e-12, "0"), (1e7, r"[0-9]+,[0-9]{3}")])
+def test_a_change_of_the_count_states_the_load_with_no_exponent(tokens, load):
+    tracker = tracked(running(3))
+    for time in range(15, 150, 15):
+        reading = Reading(output_tokens=tokens * time)
+        tracker.accept(dict.fromkeys(tracker.targets, Scrape(time, reading)), time)
+    assert re.search(f"the load is {load} typical", tracker.news[0])
 
 
 def test_the_count_does_not_fall_while_a_new_revision_has_never_been_ready():

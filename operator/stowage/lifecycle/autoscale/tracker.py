@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as replace_record
 
-from stowage.api.figures import plural
+from stowage.api.figures import format_number, plural
 from stowage.api.roles import PREFILL, ROUTER, position_of
 from stowage.api.status import AUTOSCALING, Condition, condition
 from stowage.api.times import parse_time
@@ -223,7 +223,8 @@ class Tracker:
             "concurrent requests" if group.policy.work.counts_users else "typical requests a second"
         )
         capacity = advice.factor * min(member.capacity for member, _ in group.members)
-        return f"the load is {advice.load:.3g} {unit}, and a replica carries {capacity:.3g}"
+        load = format_number(round(advice.load, 6))  # Sums that cancel leave a rounding error.
+        return f"the load is {load} {unit}, and a replica carries {format_number(capacity)}"
 
 
 def _start_seconds(replica: Replica) -> int:

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 
+from stowage.api.figures import format_number
 from stowage.api.model import Model, Shape
 from stowage.errors import InputError
 from stowage.solver.models import guessing
@@ -101,8 +102,8 @@ def _measured(model: Model, stored: Architecture, loaded: Architecture, size: in
     if loaded.guesses or abs(factor - 1) <= guessing.WEIGHT_ERROR:
         return found
     doubt = (
-        f"model.weights is {factor:.2g} times the size that the model's dimensions give. It is"
-        " used, so check it."
+        f"model.weights is {format_number(factor, 2)} times the size that the model's dimensions"
+        " give. It is used, so check it."
     )
     return replace(found, guesses=(doubt,))
 
