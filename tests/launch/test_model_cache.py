@@ -110,6 +110,7 @@ def test_the_job_reaches_the_hub_as_the_engine_would_and_takes_nothing_else():
     )
     (container,) = pod["containers"]
     assert container["env"][: len(taken)] == taken
+    assert {"name": "HF_HUB_VERBOSITY", "value": "error"} in container["env"]
     assert not any(each in container["env"] for each in left)
     assert container["envFrom"] == [{"secretRef": {"name": "all"}}]
     assert [each["name"] for each in pod["volumes"]][2:] == ["certs"]

@@ -10,7 +10,7 @@ import kopf
 from stowage.api import keys
 from stowage.controller.event_queue import EventQueue
 from stowage.kube.client import Client
-from stowage.kube.credentials import authorization
+from stowage.kube.credentials import authorization, without_login
 from stowage.kube.kinds import BENTOS
 
 _log = logging.getLogger(__name__)
@@ -70,14 +70,15 @@ def _handlers(client: Client, events: EventQueue, found: asyncio.Event) -> kopf.
         configuration = client.configuration
         scheme, _space, token = (authorization(configuration) or "").partition(" ")
         return kopf.ConnectionInfo(
-            server=configuration.host,
+            server=without_login(configuration.host),
             ca_path=configuration.ssl_ca_cert,
             insecure=not configuration.verify_ssl,
             scheme=scheme or None,
-            token=token.strip() or None,
+            token=token or None,
             certificate_path=configuration.cert_file,
             private_key_path=configuration.key_file,
-            proxy_url=configuration.proxy,
+            # kopf logs this address in its errors, so it gets no proxy's password.
+            proxy_url=configuration.proxy and without_login(configuration.proxy),
         )
 
     def is_bentos(resource: kopf.Resource) -> bool:

@@ -21,7 +21,7 @@ import urllib3
 from kubernetes.client.rest import RESTClientObject
 
 from stowage.errors import InputError, StowageError
-from stowage.kube.credentials import authorization, load_configuration
+from stowage.kube.credentials import authorization, load_configuration, without_login
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=30)
 # The API server ends a write after 34 s, and its answer names the webhook that kept it waiting.
@@ -88,6 +88,7 @@ class Client:
         self._may_write: Callable[[], bool] = lambda: True
         self.configuration = self._load()
         self.configuration.connection_pool_maxsize = 320
+        self._server = without_login(self.configuration.host)
         self.dispatch: Callable[[Request, Callable[[], Any]], Any] = lambda _, send: send()
         self.requests: Counter[tuple[str, int]] = Counter()
         self._pool = RESTClientObject(self.configuration).pool_manager
@@ -99,6 +100,7 @@ class Client:
     def reload_credentials(self) -> None:
         with suppress(InputError):
             self.configuration = self._load()
+            self._server = without_login(self.configuration.host)
 
     def get(self, path: str, query: Query | None = None) -> Any:
         return msgspec.json.decode(self._send("GET", path, query=query))
@@ -218,7 +220,7 @@ class Client:
                 headers["Authorization"] = token
             response: urllib3.BaseHTTPResponse = self._pool.urlopen(
                 method,
-                self.configuration.host + path + (f"?{query}" if query else ""),
+                self._server + path + (f"?{query}" if query else ""),
                 body=request.body,
                 headers=headers,
                 timeout=timeout,
@@ -243,8 +245,8 @@ class Client:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            host = self.configuration.host
-            raise ApiError(0, f"no answer from the API server at {host}: {error}") from error
+            message = f"no answer from the API server at {self._server}: {error}"
+            raise ApiError(0, message) from error
 
 
 def _begin(fetch: Callable[[], Page]) -> Future[Page]:

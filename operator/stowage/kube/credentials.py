@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import yaml
 from kubernetes import config
 from kubernetes.client import Configuration
-from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.client.rest import is_socks_proxy_url, should_bypass_proxies
+from urllib3.exceptions import LocationParseError
+from urllib3.util import make_headers, parse_url
 
 from stowage.errors import InputError
 
@@ -40,7 +42,34 @@ def load_configuration(kubeconfig: Path | None = None, context: str | None = Non
     local = _is_loopback(urlsplit(configuration.host).hostname or "")
     if local or should_bypass_proxies(configuration.host, configuration.no_proxy or ""):
         configuration.proxy = None
+    if configuration.proxy and not is_socks_proxy_url(configuration.proxy):
+        _set_up_http_proxy(configuration)
     return configuration
+
+
+def without_login(url: str) -> str:
+    """For an address that an error or a log may show."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _set_up_http_proxy(configuration: Any) -> None:
+    """As for kubectl, the scheme is optional. urllib3 sends a login only if it is in a header."""
+    proxy = configuration.proxy
+    # The parser's own error quotes the address, password included.
+    refusal = InputError(
+        "the proxy in $HTTPS_PROXY or the kubeconfig is not an address such as "
+        "http://proxy:3128. In a password, write / as %2F."
+    )
+    try:
+        address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    except LocationParseError:
+        raise refusal from None
+    if address.scheme not in ("http", "https") or not address.host:
+        raise refusal
+    configuration.proxy = address.url
+    if address.auth:
+        configuration.proxy_headers = make_headers(proxy_basic_auth=unquote(address.auth))
 
 
 def _refuse_impersonation(files: str | None, context: str | None) -> None:
@@ -62,4 +91,4 @@ def _is_loopback(host: str) -> bool:
 def authorization(configuration: Any) -> str | None:
     """The Authorization header, with the token read again if it has rotated or expired."""
     setting = configuration.auth_settings().get("BearerToken")
-    return setting["value"] if setting else None
+    return setting["value"].strip() if setting else None

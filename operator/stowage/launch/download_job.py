@@ -39,6 +39,7 @@ _OWN_VARIABLES = {
     "TRANSFORMERS_OFFLINE": "0",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_VERBOSITY": "error",  # Its warnings quote URLs, with a mirror's password.
 }
 _INHERITED = ("imagePullSecrets", "serviceAccountName", "dnsConfig", "hostAliases")
 _IDENTITY = ("runAsUser", "runAsGroup", "fsGroup", "supplementalGroups", "seLinuxOptions")
