@@ -2,6 +2,7 @@ import pytest
 
 from stowage.kube.kinds import INVENTORIES, JOBS, NODES, PODS, SERVICES, STATEFUL_SETS
 from tests.builders import H100, L4, LLAMA_8B
+from tests.cluster.agreement import why
 from tests.cluster.harness import eventually
 from tests.cluster.pods import (
     end_pod,
@@ -238,8 +239,11 @@ def test_training_keeps_its_layout_unless_relayout_allows(cluster, bentos):
     bentos.change("train", resources={"gpu": 4})
     assert running(bentos, "train") == first
     cluster.kubectl("drain", "l4-0", "--delete-emptydir-data")
-    eventually(lambda: "gpuModels" in bentos.refused("train", "NoMatchingNodes")["message"])
-    bentos.change("train", training={"relayout": "Always"})
+    message = bentos.refused("train", "NoMatchingNodes")["message"]
+    assert "Training began on 4 x nvidia-l4" in message
+    (patch,) = filter(None, (each["patch"] for each in why(bentos, "train")["remedies"]))
+    assert patch == {"spec": {"training": {"relayout": "Always"}}}
+    bentos.change("train", **patch["spec"])
     assert nodes_of(running(bentos, "train", other_than=first)) == ["h100-0"]
 
 

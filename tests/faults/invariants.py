@@ -100,14 +100,14 @@ def needless_waits(view):
     placed = Counter(replica.bento for replica in view.replicas)
     waiting = {name: each for name, each in view.bentos.items() if placed[name] < each.replicas}
     open_nodes = {node: gpus for node, gpus in view.free().items() if node not in view.cordoned}
-    free, whole = tuple(open_nodes.values()), [node not in view.divided for node in open_nodes]
+    free = tuple(open_nodes.values())
     for name, bento in waiting.items():
         outcomes = {free}
         for other_name, other in waiting.items():
             if other_name != name and _queue_order(other) <= _queue_order(bento):
                 outcomes = {left for room in outcomes for left in _held(room, other)} or outcomes
-        usable = outcomes if bento.shares else (compress(room, whole) for room in outcomes)
-        if all(_fits(bento, room) for room in usable):
+        usable = [_may_use(bento, node, view) for node in open_nodes]
+        if all(_fits(bento, compress(room, usable)) for room in outcomes):
             yield f"{name} waits, though it fits outside all room held for earlier Bentos"
 
 
@@ -159,6 +159,12 @@ def _is_wanted(replica, view):
 
 def _queue_order(bento):
     return -bento.priority, bento.created
+
+
+def _may_use(bento, node, view):
+    """A node without a type counts as usable, so that a lost label cannot excuse every wait."""
+    types = {bento.kept_type, view.gpu_types.get(node, "")} - {""}
+    return len(types) <= 1 and (bento.shares or node not in view.divided)
 
 
 def _fits(bento, room):

@@ -133,6 +133,13 @@ def test_a_bento_may_wait_only_for_room_that_an_earlier_one_holds(large, may_wai
     assert len(list(invariants.needless_waits(view))) == (0 if may_wait else 1)
 
 
+@pytest.mark.parametrize(("kept_type", "may_wait"), [("", False), ("l4", False), ("a30", True)])
+def test_a_run_may_wait_for_the_gpu_type_that_it_began_on(kept_type, may_wait):
+    view = with_bentos(run=Bento(1, 1, 2, trains=True, kept_type=kept_type))
+    view = replace(view, gpu_types={"a": "l4", "b": "l4"})
+    assert len(list(invariants.needless_waits(view))) == (0 if may_wait else 1)
+
+
 def test_a_long_schedule_is_seeded_and_has_ten_of_each_fault():
     names = schedule(500, Random(1), 10)
     assert names == schedule(500, Random(1), 10) != schedule(500, Random(2), 10)

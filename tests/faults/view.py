@@ -1,7 +1,7 @@
 """The cluster at one revision of etcd, read from the API with none of the controller's code."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stowage.kube import kinds
 from stowage.sandbox.pods import HOLD
@@ -19,6 +19,7 @@ class Node:
     cordoned: bool
     divided: bool = False
     """Whether its `gpus` are MIG slices or time slices."""
+    gpu_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Bento:
     stalled: str = ""
     placed: str = ""
     shares: bool = False
+    kept_type: str = ""
+    """The GPU type that its training began on, and must stay on."""
 
     @property
     def serves(self):
@@ -102,6 +105,7 @@ class View:
     cordoned: frozenset[str] = frozenset()
     budgets: tuple[Budget, ...] = ()
     divided: frozenset[str] = frozenset()
+    gpu_types: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, objects):
@@ -115,6 +119,7 @@ class View:
             cordoned=frozenset(each.name for each in nodes if each.cordoned),
             budgets=tuple(objects[kinds.BUDGETS].values()),
             divided=frozenset(each.name for each in nodes if each.divided),
+            gpu_types={each.name: each.gpu_type for each in nodes},
         )
 
     def matches(self, other):
@@ -159,8 +164,9 @@ def _name(manifest):
 def _node(manifest):
     gpus = int(manifest["status"]["allocatable"][GPU])
     cordoned = manifest["spec"].get("unschedulable", False)
-    divided = manifest["metadata"]["labels"].get(f"{GPU}.product", "").endswith(("gb", "-SHARED"))
-    return Node(_name(manifest), gpus, cordoned, divided)
+    labels = manifest["metadata"]["labels"]
+    divided = labels.get(f"{GPU}.product", "").endswith(("gb", "-SHARED"))
+    return Node(_name(manifest), gpus, cordoned, divided, labels.get("stowage.dev/gpu.type", ""))
 
 
 def _bento(manifest):
@@ -185,6 +191,7 @@ def _bento(manifest):
         ),
         placed="".join(each["message"] for each in conditions if each["type"] == "Placed"),
         shares="gpuSharing" in resources,
+        kept_type=status.get("layout", {}).get("gpuType", ""),
     )
 
 

@@ -41,7 +41,7 @@ class Remedy:
 
 def remedies(what_if: WhatIf) -> list[Remedy]:
     """The smallest first. Two edits are tried together only if no one edit will do."""
-    options = change_series(what_if.bento.spec, what_if.cluster.snapshot)
+    options = change_series(what_if.bento, what_if.cluster.snapshot)
     changes = [change for each in options if (change := _mildest(each, what_if))]
     edits = [_edit(what_if, change) for change in changes or _pairs(options, what_if)]
     lent = filter(None, (_mildest(each, what_if) for each in backfill_series(what_if)))

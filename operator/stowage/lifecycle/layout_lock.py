@@ -60,6 +60,14 @@ def locked(spec: BentoSpec, layout: Layout | None) -> BentoSpec:
     )
 
 
+def kept_note(layout: Layout) -> str:
+    """For a refusal, which speaks of fields that `locked` has set and the user has not."""
+    return (
+        f"Training began on {layout.gpus} x {layout.gpu_type}, which now stands for resources.gpu "
+        "and gpuModels so that its checkpoints load; training.relayout: Always allows other GPUs."
+    )
+
+
 def _key(name: str) -> str:
     card = catalog.find_type(name)
     return card.key if card else name.lower()

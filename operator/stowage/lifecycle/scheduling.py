@@ -15,7 +15,7 @@ from stowage.launch.router import router_spec
 from stowage.lifecycle.actions import Option, Schedule
 from stowage.lifecycle.download_status import DOWNLOAD_REASONS
 from stowage.lifecycle.executor import Environment
-from stowage.lifecycle.layout_lock import locked
+from stowage.lifecycle.layout_lock import kept_note, locked
 from stowage.lifecycle.roles import for_role
 from stowage.lifecycle.state import BentoState
 from stowage.placement.request.roles import decode_spec, prefill_spec
@@ -67,6 +67,8 @@ def try_options(
         state.first_decode, state.split_note = None, ""
         return outcome
     outcome = for_role(action.index, outcome)
+    if state.layout and outcome.reason is Reason.NO_MATCH:
+        outcome = outcome.noting(kept_note(state.layout))
     return outcome.noting(f"{state.split_note}.") if state.split_note else outcome
 
 
