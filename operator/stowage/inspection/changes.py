@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from stowage.api.base import to_data
-from stowage.api.bento import Bento, BentoSpec
+from stowage.api.bento import BentoSpec
 from stowage.api.figures import format_number
 from stowage.api.job import Training
 from stowage.api.node import Taint
@@ -15,7 +15,6 @@ from stowage.api.quantity import format_amount
 from stowage.api.sharing import Sharing
 from stowage.api.traffic import MAX_REPLICAS, Traffic
 from stowage.hardware import catalog
-from stowage.lifecycle.layout_lock import kept_layout
 from stowage.placement.cluster.snapshot import Snapshot
 from stowage.placement.nodes.node_info import NodeInfo
 from stowage.placement.request.node_filters import Constraints
@@ -60,15 +59,8 @@ class ChangeSeries:
     monotone: bool = False
 
 
-def change_series(bento: Bento, snapshot: Snapshot) -> list[ChangeSeries]:
-    spec = bento.spec
-    kinds = (
-        _gpus(spec, snapshot),
-        _types(spec, snapshot),
-        _amounts(spec),
-        _work(spec),
-        _relayout(bento),
-    )
+def change_series(spec: BentoSpec, snapshot: Snapshot) -> list[ChangeSeries]:
+    kinds = (_gpus(spec, snapshot), _types(spec, snapshot), _amounts(spec), _work(spec))
     found = [*(each for kind in kinds for each in kind), *_node_rules(spec, snapshot), _pins(spec)]
     return [series for series in found if series.steps]
 
@@ -137,12 +129,6 @@ def _types(spec: BentoSpec, snapshot: Snapshot) -> Iterator[ChangeSeries]:
             if old and key != old.key
         ]
         yield _of(*changes, _set("resources.gpuType", None, 0.9))
-
-
-def _relayout(bento: Bento) -> Iterator[ChangeSeries]:
-    if kept_layout(bento):
-        summary = "Set training.relayout to Always (its checkpoints may then not load)"
-        yield _of(Change(summary, _nested("training.relayout", "Always"), 0.95))
 
 
 def _parts(spec: BentoSpec, snapshot: Snapshot) -> Iterator[ChangeSeries]:

@@ -17,15 +17,17 @@ from stowage.api.team import ANY
 from stowage.inspection.backfill import backfill_series
 from stowage.inspection.changes import Change, ChangeSeries, Patch, change_series, merged
 from stowage.inspection.what_if import WhatIf
+from stowage.lifecycle.layout_lock import kept_layout
 from stowage.lifecycle.simulator import Outcome
 from stowage.placement.cluster.state import bento_key
 from stowage.placement.scheduler.preemption import Victim, choose_victims
 from stowage.placement.scheduler.queue import queue_entry
 from stowage.placement.scheduler.team_limits import capacity, gpus_in_words
+from stowage.placement.search.refusal import Reason
 
 _NOTHING = Change("", {}, 0)
 # On the scale of `Change.loss`. Remedies that disturb other Bentos sort after every edit.
-_UNCORDONING, _TEAM_LIMIT, _PRIORITY, _SUSPENDING = 0.2, 1.05, 1.1, 1.2
+_UNCORDONING, _RELAYOUT, _TEAM_LIMIT, _PRIORITY, _SUSPENDING = 0.2, 1.0, 1.05, 1.1, 1.2
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,12 @@ class Remedy:
 
 def remedies(what_if: WhatIf) -> list[Remedy]:
     """The smallest first. Two edits are tried together only if no one edit will do."""
-    options = change_series(what_if.bento, what_if.cluster.snapshot)
+    options = change_series(what_if.bento.spec, what_if.cluster.snapshot)
     changes = [change for each in options if (change := _mildest(each, what_if))]
     edits = [_edit(what_if, change) for change in changes or _pairs(options, what_if)]
     lent = filter(None, (_mildest(each, what_if) for each in backfill_series(what_if)))
     edits += [_edit(what_if, change) for change in lent]
-    others = (_uncordoning, _team_limit, _priority, _suspending)
+    others = (_uncordoning, _relayout, _team_limit, _priority, _suspending)
     found = filter(None, [*edits, *(find(what_if) for find in others)])
     return sorted(found, key=lambda remedy: remedy.loss)
 
@@ -107,6 +109,15 @@ def _fewest(names: Sequence[str], enough: Callable[[Sequence[str]], object]) -> 
         if enough(rest := [each for each in chosen if each != name]):
             chosen = rest
     return chosen
+
+
+def _relayout(what_if: WhatIf) -> Remedy | None:
+    """It puts a run's checkpoints at risk, so it is offered only where waiting cannot help."""
+    refusal = what_if.as_it_is.refusal
+    if not (kept_layout(what_if.bento) and refusal and refusal.reason is Reason.NO_MATCH):
+        return None
+    summary = "Set training.relayout to Always (its checkpoints may then not load)"
+    return _edit(what_if, Change(summary, {"training": {"relayout": "Always"}}, _RELAYOUT))
 
 
 def _uncordoning(what_if: WhatIf) -> Remedy | None:
