@@ -40,7 +40,7 @@ def slot_problem(
     leaving = cluster.pods.deleted_owners.keys() & {
         pod.owner or "" for pod in cluster.node_usage(node).owned.values()
     }
-    with cluster.without(*leaving | _displaced_by_then(placement, node, cluster)):
+    with cluster.without(*leaving | _overlapping(placement, node, cluster)):
         resource = shortfall(cluster, key_of(placement), node)
     if resource:
         return f"node {node} no longer has the {resource} that was reserved"
@@ -140,13 +140,20 @@ def has_lost_gpu(cluster: ClusterState, key: str, node: str) -> bool:
     return any(staying[name] > allocatable.get(name, 0) for name in held)
 
 
-def _displaced_by_then(placement: BentoPlacement, node: str, cluster: ClusterState) -> set[str]:
-    """Its own victims, and those of the slots that come before its own, which overlap with them."""
-    key, victims = key_of(placement), set(placement.spec.displaces)
+def _overlapping(placement: BentoPlacement, node: str, cluster: ClusterState) -> set[str]:
+    """The placements that must not count against this one, since a displacement is under way.
+
+    They are its own victims, the victims of the slots before its own, and those that displace it.
+    Creation times have whole seconds, so they cannot show that a victim came first.
+    """
+    key, found = key_of(placement), set(placement.spec.displaces)
     for other in cluster.node_usage(node).slots:
-        if _seniority(cluster, other) < _seniority(cluster, key):
-            victims.update(cluster.placements[other].spec.displaces)
-    return victims - {key}
+        victims = cluster.placements[other].spec.displaces
+        if key in victims:
+            found.add(other)
+        elif _seniority(cluster, other) < _seniority(cluster, key):
+            found.update(victims)
+    return found
 
 
 def _seniority(cluster: ClusterState, key: str) -> tuple[bool, tuple[str, str]]:

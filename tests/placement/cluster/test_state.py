@@ -55,6 +55,21 @@ def test_a_neighbour_and_its_victim_do_not_both_count_against_a_slot(foreign, ke
         assert (slot_problem(placement, "l4-0", None, cluster) == "") is (name in keeping)
 
 
+@pytest.mark.parametrize("preemptor", ["a", "z"])
+@pytest.mark.parametrize("earlier", [(), ("default/gone",)])
+@pytest.mark.parametrize("foreign", [0, 1])
+def test_a_victim_keeps_its_slot_until_it_is_evicted(preemptor, earlier, foreign):
+    """Both were placed in one second, and the victim may itself have displaced another."""
+    cluster, victim = state(L4), reserve(state(L4), "victim", 4)
+    new = reserve(state(L4), preemptor, 4)
+    for each, displaces in ((victim, earlier), (new, (key_of(victim),))):
+        stored = replace(each, spec=replace(each.spec, displaces=displaces))
+        cluster.set_placement(key_of(each), stored)
+    occupy(cluster, "foreign", "l4-0", gpu=foreign)
+    for each in list(cluster.placements.values()):
+        assert bool(slot_problem(each, "l4-0", None, cluster)) is bool(foreign)
+
+
 def test_usage_waits_for_a_node_that_comes_back():
     cluster = state(L4)
     node = cluster.snapshot.host("l4-0").node

@@ -191,6 +191,18 @@ def test_a_displaced_tenants_lingering_claims_do_not_cost_its_successor_the_slot
     assert shortfall(cluster, key_of(successor), NODE) == "device GPU-0"
 
 
+@pytest.mark.parametrize("preemptor", ["a", "z"])
+def test_a_victim_keeps_its_devices_until_it_is_evicted(cluster, preemptor):
+    """Both were placed in one second, so their names decide which counts as the older."""
+    victim = place(cluster, 4, "victim")
+    cluster.set_placement(key_of(victim), None)
+    new = place(cluster, 4, preemptor)
+    new = replace(new, spec=replace(new.spec, displaces=(key_of(victim),)))
+    for each in (victim, new):
+        cluster.set_placement(key_of(each), each)
+    assert [slot_problem(each, NODE, None, cluster) for each in (victim, new)] == ["", ""]
+
+
 @given(st.permutations(range(5)), st.integers(0, 5))
 def test_loading_in_bulk_gives_the_same_snapshot_in_any_order(order, first_part):
     reference = state(CPU)
