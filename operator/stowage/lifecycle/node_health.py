@@ -143,7 +143,7 @@ def has_lost_gpu(cluster: ClusterState, key: str, node: str) -> bool:
 def _overlapping(placement: BentoPlacement, node: str, cluster: ClusterState) -> set[str]:
     """The placements that must not count against this one, since a displacement is under way.
 
-    They are its own victims, the victims of the slots before its own, and those that displace it.
+    They are its own victims, those that displace it, and the victims of other slots before its own.
     Creation times have whole seconds, so they cannot show that a victim came first.
     """
     key, found = key_of(placement), set(placement.spec.displaces)
@@ -153,7 +153,7 @@ def _overlapping(placement: BentoPlacement, node: str, cluster: ClusterState) ->
             found.add(other)
         elif _seniority(cluster, other) < _seniority(cluster, key):
             found.update(victims)
-    return found
+    return found - {key}
 
 
 def _seniority(cluster: ClusterState, key: str) -> tuple[bool, tuple[str, str]]:

@@ -70,6 +70,14 @@ def test_a_victim_keeps_its_slot_until_it_is_evicted(preemptor, earlier, foreign
         assert bool(slot_problem(each, "l4-0", None, cluster)) is bool(foreign)
 
 
+def test_a_placement_that_was_edited_to_displace_itself_keeps_its_slot():
+    cluster = state(L4)
+    placement = reserve(cluster, "a", 4)
+    edited = replace(placement, spec=replace(placement.spec, displaces=(key_of(placement),)))
+    cluster.set_placement(key_of(edited), edited)
+    assert slot_problem(edited, "l4-0", None, cluster) == ""
+
+
 def test_usage_waits_for_a_node_that_comes_back():
     cluster = state(L4)
     node = cluster.snapshot.host("l4-0").node
