@@ -88,7 +88,6 @@ class Client:
         self._may_write: Callable[[], bool] = lambda: True
         self.configuration = self._load()
         self.configuration.connection_pool_maxsize = 320
-        self._server = without_login(self.configuration.host)
         self.dispatch: Callable[[Request, Callable[[], Any]], Any] = lambda _, send: send()
         self.requests: Counter[tuple[str, int]] = Counter()
         self._pool = RESTClientObject(self.configuration).pool_manager
@@ -100,7 +99,6 @@ class Client:
     def reload_credentials(self) -> None:
         with suppress(InputError):
             self.configuration = self._load()
-            self._server = without_login(self.configuration.host)
 
     def get(self, path: str, query: Query | None = None) -> Any:
         return msgspec.json.decode(self._send("GET", path, query=query))
@@ -239,6 +237,11 @@ class Client:
             if response.status >= 300:
                 raise ApiError(response.status, _explain(response, f"{method} {path}"))
         return response
+
+    @property
+    def _server(self) -> str:
+        """The login cannot be removed when loading: each read of the token sets `host` again."""
+        return without_login(self.configuration.host)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
