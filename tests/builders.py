@@ -1,6 +1,7 @@
 """Small builders for Bentos, nodes and pods."""
 
 import msgspec
+from msgspec.structs import replace
 
 from stowage.api.bento import parse_bento
 from stowage.api.fleet import Fleet
@@ -55,6 +56,10 @@ def state(*groups):
 
 def decision(cluster, **spec):
     return decide(bento(**spec).spec, cluster.snapshot)
+
+
+def displacing(placement, *keys):
+    return replace(placement, spec=replace(placement.spec, displaces=keys))
 
 
 def container(name="main", **requests):

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from stowage.lifecycle.node_health import slot_problem
 from stowage.lifecycle.plan import plan
 from stowage.placement.cluster.nomination import Nomination, QueueEntry
 from stowage.placement.cluster.state import key_of
-from tests.builders import L4, bento, occupy, state
+from tests.builders import L4, bento, displacing, occupy, state
 
 GPU = "nvidia.com/gpu"
 
@@ -46,8 +45,7 @@ def test_a_neighbour_and_its_victim_do_not_both_count_against_a_slot(foreign, ke
     cluster = state(L4)
     victim = reserve(cluster, "victim", 2)
     for name, displaced in (("b", "default/b-earlier"), ("a", key_of(victim))):
-        new = reserve(state(L4), name, 2)
-        new = replace(new, spec=replace(new.spec, displaces=(displaced,)))
+        new = displacing(reserve(state(L4), name, 2), displaced)
         cluster.set_placement(key_of(new), new)
     occupy(cluster, "foreign", "l4-0", gpu=foreign)
     for name in "ab":
@@ -62,9 +60,8 @@ def test_a_victim_keeps_its_slot_until_it_is_evicted(preemptor, earlier, foreign
     """Both were placed in one second, and the victim may itself have displaced another."""
     cluster, victim = state(L4), reserve(state(L4), "victim", 4)
     new = reserve(state(L4), preemptor, 4)
-    for each, displaces in ((victim, earlier), (new, (key_of(victim),))):
-        stored = replace(each, spec=replace(each.spec, displaces=displaces))
-        cluster.set_placement(key_of(each), stored)
+    for each in (displacing(victim, *earlier), displacing(new, key_of(victim))):
+        cluster.set_placement(key_of(each), each)
     occupy(cluster, "foreign", "l4-0", gpu=foreign)
     for each in list(cluster.placements.values()):
         assert bool(slot_problem(each, "l4-0", None, cluster)) is bool(foreign)
@@ -73,7 +70,7 @@ def test_a_victim_keeps_its_slot_until_it_is_evicted(preemptor, earlier, foreign
 def test_a_placement_that_was_edited_to_displace_itself_keeps_its_slot():
     cluster = state(L4)
     placement = reserve(cluster, "a", 4)
-    edited = replace(placement, spec=replace(placement.spec, displaces=(key_of(placement),)))
+    edited = displacing(placement, key_of(placement))
     cluster.set_placement(key_of(edited), edited)
     assert slot_problem(edited, "l4-0", None, cluster) == ""
 

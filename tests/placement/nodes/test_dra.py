@@ -12,7 +12,7 @@ from stowage.lifecycle.node_health import has_lost_gpu, shortfall, slot_problem
 from stowage.lifecycle.plan import plan
 from stowage.placement.cluster.state import ClusterState, key_of
 from stowage.placement.nodes.dra import AllocatedClaim, Slice
-from tests.builders import CPU, bento, container, decision, occupy, state
+from tests.builders import CPU, bento, container, decision, displacing, occupy, state
 from tests.devices import DRIVER, device, devices, resource_slice
 
 NODE = "cpu-0"
@@ -186,8 +186,7 @@ def test_a_displaced_tenants_lingering_claims_do_not_cost_its_successor_the_slot
     successor = place(cluster, 4)
     claim(cluster, "gpu-0", placement=victim)
     assert "device GPU-0" in slot_problem(successor, NODE, None, cluster)
-    displacing = replace(successor, spec=replace(successor.spec, displaces=(key_of(victim),)))
-    assert slot_problem(displacing, NODE, None, cluster) == ""
+    assert slot_problem(displacing(successor, key_of(victim)), NODE, None, cluster) == ""
     assert shortfall(cluster, key_of(successor), NODE) == "device GPU-0"
 
 
@@ -196,8 +195,7 @@ def test_a_victim_keeps_its_devices_until_it_is_evicted(cluster, preemptor):
     """Both were placed in one second, so their names decide which counts as the older."""
     victim = place(cluster, 4, "victim")
     cluster.set_placement(key_of(victim), None)
-    new = place(cluster, 4, preemptor)
-    new = replace(new, spec=replace(new.spec, displaces=(key_of(victim),)))
+    new = displacing(place(cluster, 4, preemptor), key_of(victim))
     for each in (victim, new):
         cluster.set_placement(key_of(each), each)
     assert [slot_problem(each, NODE, None, cluster) for each in (victim, new)] == ["", ""]
